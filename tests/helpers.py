@@ -25,6 +25,13 @@ def refused(*words):
     return result.output
 
 
+def scale_maps(root, out, *more, dataset="qnrf"):
+    """The words of a quick build. Options in `more` win over these."""
+    workers = () if "--slurm" in more else ("--workers", 1)
+    words = ("--dataset", dataset, "--root", root, "--out", out, "--scale", "knn", *workers, *more)
+    return ["scale-maps", *map(str, words)]
+
+
 def texture(seed=0, shape_hw=(48, 64)):
     coarse = np.random.default_rng(seed).integers(0, 256, (12, 16, 3), np.uint8)
     return Image.fromarray(coarse).resize(shape_hw[::-1], Image.Resampling.BICUBIC)

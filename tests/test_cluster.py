@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import refused, run, shard_bytes, shard_times, write, write_qnrf
+from helpers import refused, run, scale_maps, shard_bytes, shard_times, write, write_qnrf
 from slurm_cluster import until
 
 from gtbuild import GtbuildError, open_shards
@@ -26,18 +26,11 @@ def root(tmp_path):
     return write_qnrf(tmp_path / "data", 80)
 
 
-def command(root, out, *more):
-    return [
-        str(word)
-        for word in ("scale-maps", "--dataset", "qnrf", "--root", root, "--out", out, "--scale", "knn", *more)
-    ]
-
-
 def test_a_cancelled_job_is_made_up_for_by_a_rerun(slurm, root, tmp_path):
     out = tmp_path / "out 1"
     words = (
         "gtbuild",
-        *command(root, out, "--slurm", "--partition", "short", "--time", 5, "--mem", "1G", "--jobs", 50),
+        *scale_maps(root, out, "--slurm", "--partition", "short", "--time", 5, "--mem", "1G", "--jobs", 50),
     )
     # What a job that submits would pass on; inherited, these make every step fail.
     inherited = {"SLURM_JOB_ID": "99", "SLURM_CPU_BIND": "mask_cpu:0xF000", "SLURM_MEM_PER_CPU": "99999"}
@@ -50,23 +43,23 @@ def test_a_cancelled_job_is_made_up_for_by_a_rerun(slurm, root, tmp_path):
     second = slurm.output(*words, "--jobs", 1)
     assert f"Submitted {missing} shards" in second and "80 images" in second
     assert done and done.items() < shard_times(out).items()
-    run(*command(root, tmp_path / "here", "--workers", 1))
+    run(*scale_maps(root, tmp_path / "here"))
     assert shard_bytes(out) == shard_bytes(tmp_path / "here")
     assert "Submitted" not in slurm.output(*words)
 
 
 def test_slurms_refusals_and_bad_files_are_shown(slurm, root, tmp_path):
-    output = slurm.output("gtbuild", *command(root, tmp_path / "out", "--slurm", "--partition", "none"))
+    output = slurm.output("gtbuild", *scale_maps(root, tmp_path / "out", "--slurm", "--partition", "none"))
     assert "invalid partition" in output and "Traceback" not in output
     write(root / "Train/img_0005.jpg", "broken")
-    output = slurm.output("gtbuild", *command(root, tmp_path / "out", "--slurm", "--jobs", 1))
+    output = slurm.output("gtbuild", *scale_maps(root, tmp_path / "out", "--slurm", "--jobs", 1))
     assert "79 images" in output and "--exclude Train/img_0005.jpg" in output
 
 
 def test_slurm_options_need_slurm(root, tmp_path, monkeypatch):
-    assert "--partition needs --slurm" in refused(*command(root, tmp_path / "out", "--partition", "a"))
+    assert "--partition needs --slurm" in refused(*scale_maps(root, tmp_path / "out", "--partition", "a"))
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert "--task I/N" in refused(*command(root, tmp_path / "out", "--slurm"))
+    assert "--task I/N" in refused(*scale_maps(root, tmp_path / "out", "--slurm"))
 
 
 def test_tasks_share_cost_and_open_only_their_own_photos(root, tmp_path, monkeypatch):
@@ -76,7 +69,7 @@ def test_tasks_share_cost_and_open_only_their_own_photos(root, tmp_path, monkeyp
     assert len(shares[0]) == 1 < len(shares[1])
     for unit in shares[0][0].units:
         write(Path(unit.files[0]), bytes(os.path.getsize(unit.files[0])))
-    assert "task 1/2" in run(*command(root, tmp_path / "out", "--task", "1/2", "--workers", 1))
+    assert "task 1/2" in run(*scale_maps(root, tmp_path / "out", "--task", "1/2"))
 
 
 def test_a_full_disk_gives_one_line_and_keeps_finished_work(root, tmp_path, monkeypatch):
@@ -89,17 +82,17 @@ def test_a_full_disk_gives_one_line_and_keeps_finished_work(root, tmp_path, monk
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "replace", fill_up)
-        (line,) = refused(*command(root, out, "--workers", 1)).splitlines()
+        (line,) = refused(*scale_maps(root, out)).splitlines()
     assert "No space left" in line and str(out) in line and not list(out.glob(".*"))
     kept = shard_times(out)
-    run(*command(root, out, "--workers", 1))
+    run(*scale_maps(root, out))
     assert len(kept) == 2 and kept.items() < shard_times(out).items()
 
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_ctrl_c_gives_one_line(tmp_path, workers):
     root, out = write_qnrf(tmp_path / "data", 600), tmp_path / "out"
-    words = command(root, out, "--workers", workers, "--scale", "mrf")
+    words = scale_maps(root, out, "--workers", workers, "--scale", "mrf")
     process = subprocess.Popen(
         [GTBUILD, *words],
         stderr=subprocess.PIPE,

@@ -8,7 +8,7 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from helpers import refused, run, shard_bytes, shard_times, texture, write, write_qnrf
+from helpers import refused, run, scale_maps, shard_bytes, shard_times, texture, write, write_qnrf
 
 from gtbuild import GtbuildError, open_shards
 
@@ -23,23 +23,6 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
-def command(root, out, *more):
-    return (
-        "scale-maps",
-        "--dataset",
-        "qnrf",
-        "--root",
-        root,
-        "--out",
-        out,
-        "--scale",
-        "knn",
-        "--workers",
-        1,
-        *more,
-    )
-
-
 def changed(before, folder):
     return [name for name, time in shard_times(folder).items() if before.get(name) != time]
 
@@ -49,68 +32,68 @@ def suggested(output):
 
 
 def test_workers_and_tasks_give_the_same_bytes(root, tmp_path):
-    run(*command(root, tmp_path / "one", "--scale", "mrf"))
-    run(*command(root, tmp_path / "two", "--scale", "mrf", "--workers", 2))
+    run(*scale_maps(root, tmp_path / "one", "--scale", "mrf"))
+    run(*scale_maps(root, tmp_path / "two", "--scale", "mrf", "--workers", 2))
     for task in (2, 0, 6, 1, 3, 5, 4):
-        run(*command(root, tmp_path / "tasks", "--scale", "mrf", "--task", f"{task}/7"))
+        run(*scale_maps(root, tmp_path / "tasks", "--scale", "mrf", "--task", f"{task}/7"))
     assert len(shard_times(tmp_path / "one")) > 2
     assert shard_bytes(tmp_path / "one") == shard_bytes(tmp_path / "two") == shard_bytes(tmp_path / "tasks")
 
 
 def test_a_rerun_and_a_copied_data_set_rebuild_nothing(root, out, tmp_path):
-    first = run(*command(root, out))
+    first = run(*scale_maps(root, out))
     before = shard_times(out)
     copy = shutil.copytree(root, tmp_path / "copy", copy_function=shutil.copy)
-    assert run(*command(copy, out)).replace("; nothing was left to do", "") == first
+    assert run(*scale_maps(copy, out)).replace("; nothing was left to do", "") == first
     assert shard_times(out) == before
 
 
 @pytest.mark.parametrize("name", ["img_0020.jpg", "img_0020_ann.mat"])
 def test_a_replaced_file_rebuilds_its_shard_alone(root, out, tmp_path, name):
-    run(*command(root, out))
+    run(*scale_maps(root, out))
     before = shard_times(out)
     write(root / "Train" / name, texture(99) if "jpg" in name else {"annPoints": np.full((5, 2), 9.0)})
     output = refused("verify", out)
     assert "1 stale" in output
     run(*suggested(output))
-    run(*command(root, tmp_path / "clean"))
+    run(*scale_maps(root, tmp_path / "clean"))
     assert len(changed(before, out)) == 1 and shard_bytes(out) == shard_bytes(tmp_path / "clean")
 
 
 def test_an_added_photo_leaves_most_shards_alone(tmp_path, out):
     root = write_qnrf(tmp_path / "data", 150)
     (root / "Train/img_0002.jpg").unlink()
-    run(*command(root, out))
+    run(*scale_maps(root, out))
     before = shard_times(out)
     write(root / "Train/img_0002.jpg", texture())
     refused("verify", out)
-    run(*command(root, out))
+    run(*scale_maps(root, out))
     assert len(changed(before, out)) < len(before) / 2 and len(open_shards(out)) == 150
 
 
 def test_other_settings_need_overwrite(root, out):
-    run(*command(root, out))
+    run(*scale_maps(root, out))
     before = shard_bytes(out)
-    assert "stride is 4, not 8" in refused(*command(root, out, "--stride", 8))
+    assert "stride is 4, not 8" in refused(*scale_maps(root, out, "--stride", 8))
     assert shard_bytes(out) == before
     write(out / "notes.h5", "mine")
-    run(*command(root, out, "--stride", 8, "--overwrite", "--task", "0/2"))
+    run(*scale_maps(root, out, "--stride", 8, "--overwrite", "--task", "0/2"))
     with pytest.raises(GtbuildError, match="incomplete"):
         open_shards(out)
-    run(*command(root, out, "--stride", 8))
+    run(*scale_maps(root, out, "--stride", 8))
     assert {sample.bands.shape for sample in open_shards(out)} == {(4, 6, 8)}
     assert shard_bytes(out).keys() & before.keys() == {"gtbuild.json"} and (out / "notes.h5").exists()
 
 
 def test_a_smaller_set_from_elsewhere_replaces_nothing(root, out, tmp_path):
-    run(*command(root, out))
-    assert "other photos" in refused(*command(write_qnrf(tmp_path / "other"), out))
+    run(*scale_maps(root, out))
+    assert "other photos" in refused(*scale_maps(write_qnrf(tmp_path / "other"), out))
 
 
 def test_a_truncated_photo_stops_no_other(root, out, monkeypatch):
     path = root / "Train/img_0020.jpg"
     path.write_bytes(path.read_bytes()[:-300])
-    output = refused(*command(root, out))
+    output = refused(*scale_maps(root, out))
     assert "44 images" in output and "img_0020.jpg" in output and "truncated" in output
     with pytest.raises(GtbuildError, match="incomplete"):
         open_shards(out)
@@ -122,8 +105,8 @@ def test_a_truncated_photo_stops_no_other(root, out, monkeypatch):
 
 
 def test_exclude_needs_a_real_name(root, out):
-    assert "names no sample" in refused(*command(root, out, "--exclude", "img_9999"))
-    assert "44 images" in run(*command(root, out, "--exclude", "IMG_0007"))
+    assert "names no sample" in refused(*scale_maps(root, out, "--exclude", "img_9999"))
+    assert "44 images" in run(*scale_maps(root, out, "--exclude", "IMG_0007"))
 
 
 def read_all(folder):
@@ -135,7 +118,7 @@ def read_all(folder):
 
 @pytest.mark.parametrize("damage", ["missing", "short", "flipped", "swapped"])
 def test_damage_is_named_and_mended(root, out, damage):
-    run(*command(root, out))
+    run(*scale_maps(root, out))
     good, (path, other, *_) = shard_bytes(out), sorted(out.glob("*.h5"))
     data = bytearray(path.read_bytes())
     data[data.index(b"JFIF") + 700] ^= 1
@@ -154,7 +137,7 @@ def test_damage_is_named_and_mended(root, out, damage):
 
 
 def test_no_flipped_byte_gives_wrong_data(tmp_path, out):
-    run(*command(write_qnrf(tmp_path / "data", 1), out))
+    run(*scale_maps(write_qnrf(tmp_path / "data", 1), out))
     (path,) = out.glob("*.h5")
     good, expected, noticed = path.read_bytes(), read_all(out), 0
     for position in np.random.default_rng(0).choice(len(good), 150):
@@ -185,13 +168,13 @@ def test_other_processes_read_the_same(demo_shards, start):
 
 def test_shards_need_no_locks(root, out):
     fcntl = pytest.importorskip("fcntl")
-    run(*command(root, out))
+    run(*scale_maps(root, out))
     # HDF5 would fail to lock this file, as it does on a file system without locks.
     with open(next(out.glob("*.h5")), "rb") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         before = shard_times(out), os.stat(out).st_mtime_ns
         assert len(read_all(out)) == 45 and before == (shard_times(out), os.stat(out).st_mtime_ns)
-        assert "45 images" in run(*command(root, out, "--overwrite"))
+        assert "45 images" in run(*scale_maps(root, out, "--overwrite"))
 
 
 def test_plain_h5py_reads_a_shard(demo_shards):
@@ -221,7 +204,7 @@ def test_the_sequence(demo_shards):
 
 
 def test_verify_without_the_photos(root, out):
-    run(*command(root, out))
+    run(*scale_maps(root, out))
     shutil.rmtree(root)
     output = run("verify", out)
     assert "Not compared" in output and "45 samples" in output

@@ -7,7 +7,7 @@ import struct
 import h5py
 import numpy as np
 import pytest
-from helpers import refused, run, texture, write, write_qnrf
+from helpers import refused, run, scale_maps, texture, write, write_qnrf
 from PIL import Image, ImageOps
 
 from gtbuild import density_map, open_shards
@@ -25,21 +25,7 @@ def root(tmp_path):
 def command(root, dataset, *more):
     if "\n" in dataset:
         dataset = write(root.parent / "own.toml", dataset)
-    out = root.parent / "out"
-    return (
-        "scale-maps",
-        "--dataset",
-        dataset,
-        "--root",
-        root,
-        "--out",
-        out,
-        "--scale",
-        "knn",
-        "--workers",
-        1,
-        *more,
-    )
+    return scale_maps(root, root.parent / "out", *more, dataset=dataset)
 
 
 def build(root, dataset, *more):
