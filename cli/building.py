@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gtbuild.errors import GtbuildError
-from gtbuild.jobs.build import Work, prepare
+from gtbuild.jobs.build import Work, make_job, prepare
+from gtbuild.jobs.folder import claim
 from gtbuild.jobs.local import build_here
+from gtbuild.jobs.plan import share_out
 from gtbuild.manifest import Manifest
-from gtbuild.options import Options, default_out, manifest_for
+from gtbuild.options import Options, default_out
 from gtbuild_cli.console import progress
 from gtbuild_cli.summary import failure_message, summary_lines
 
@@ -35,10 +37,12 @@ def build(
         raise click.UsageError(
             "--slurm shares out the work itself; use --jobs and --cores, not --task or --workers"
         )
-    out = out or default_out(options, manifest_for(options))
-    work, problems = prepare(options, out, task, overwrite), []
+    out = out or default_out(options)
+    job = make_job(options, out)
+    share = share_out(claim(out, job, overwrite), task[1])[task[0]]
+    work, problems = prepare(job, share, out, overwrite), []
     if save_manifest:
-        _save(work.job.manifest, save_manifest)
+        _save(job.manifest, save_manifest)
     total = sum(len(shard.units) for shard in work.to_build)
     if cluster and work.to_build:
         from gtbuild.jobs.cluster import follow, submit_shards
@@ -56,7 +60,7 @@ def build(
             problems = follow(submitted, work, out, advance)
     else:
         with progress("Building", total) as advance:
-            for outcome in build_here(work.job.recipe, work.to_build, out, workers):
+            for outcome in build_here(job.recipe, work.to_build, out, workers):
                 work.report.add(outcome)
                 advance(len(outcome.entries) + len(outcome.failures))
     _conclude(work, options, out, task, problems)
@@ -75,11 +79,9 @@ def _conclude(work: Work, options: Options, out: Path, task: tuple[int, int], pr
 
 
 def _save(manifest: Manifest, path: Path) -> None:
-    text = (
-        replace(manifest, name=path.stem, title="").to_toml()
-        if manifest.name == "custom"
-        else manifest.to_toml()
-    )
+    if manifest.name == "custom":
+        manifest = replace(manifest, name=path.stem, title="")
+    text = manifest.to_toml()
     if path.exists() and path.read_bytes() != text.encode():
         raise GtbuildError(f"{path}: exists and says something else; give --save-manifest a new name")
     path.write_text(text, encoding="utf-8")

@@ -3,6 +3,7 @@
 import json
 import tomllib
 from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -41,9 +42,8 @@ class Manifest:
 
     columns: dict[str, str] = field(default_factory=dict)  # Role to a table column's name or number.
     classes: list[str] = field(default_factory=list)
-    split_shares: dict[str, float] = field(
-        default_factory=lambda: {"test": 0.2}
-    )  # Where nothing names splits.
+    # For own data in which nothing names the splits.
+    split_shares: dict[str, float] = field(default_factory=lambda: {"test": 0.2})
     seed: int = 0
 
     max_long_side: int = 0
@@ -84,10 +84,11 @@ class Manifest:
         return "".join(lines)
 
 
-def shipped_manifests() -> list[Manifest]:
+@cache
+def shipped_manifests() -> tuple[Manifest, ...]:
     folder = resources.files("gtbuild_data_manifests")
     paths = sorted(str(path) for path in folder.iterdir() if path.name.endswith(".toml"))
-    return [read_manifest(Path(path)) for path in paths]
+    return tuple(read_manifest(Path(path)) for path in paths)
 
 
 def find_manifest(dataset: str, command: str | None = None) -> Manifest:

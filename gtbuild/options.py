@@ -90,9 +90,8 @@ def manifest_for(options: Options) -> Manifest:
     return replace(manifest, **given)
 
 
-def with_root(options: Options) -> Options:
+def with_root(options: Options, manifest: Manifest) -> Options:
     """Fill in the data set's usual folder. The demo has none, since it is drawn into the output."""
-    manifest = manifest_for(options)
     if options.root or manifest.name == "demo":
         return options
     if manifest.is_own and not manifest.folder:
@@ -110,5 +109,6 @@ def set_name(options: Options, manifest: Manifest) -> str:
     return Path(options.root if manifest.name == "custom" and options.root else manifest.name).name
 
 
-def default_out(options: Options, manifest: Manifest) -> Path:
-    return Path("shards") / f"{set_name(options, manifest)}-{options.command}"
+def default_out(options: Options) -> Path:
+    name = set_name(options, find_manifest(options.dataset, options.command))
+    return Path("shards") / f"{name}-{options.command}"

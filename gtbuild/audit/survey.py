@@ -8,7 +8,7 @@ import numpy as np
 from gtbuild.errors import GtbuildError
 from gtbuild.jobs.job import Job, Recipe, Unit
 from gtbuild.jobs.local import in_parallel
-from gtbuild.jobs.plan import plan_shards, share_out
+from gtbuild.jobs.plan import dearest_first, plan_shards
 from gtbuild.shards.schema import Json
 
 SIZE_EDGES_PX = 2.0 ** np.arange(0, 10.25, 0.25)
@@ -22,7 +22,7 @@ class Survey:
 
 
 def survey(job: Job, workers: int | None, advance: Callable[[int], None]) -> Survey:
-    total, shards = Survey(), share_out(plan_shards(job), 1)[0]
+    total, shards = Survey(), dearest_first(plan_shards(job))
     for part in in_parallel(_survey_units, [(job.recipe, shard.units) for shard in shards], workers):
         total.facts |= part.facts
         total.errors |= part.errors

@@ -1,20 +1,22 @@
 """From options to the shards that are left to build."""
 
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild.homographies import homographies_job
 from gtbuild.jobs import folder as output
 from gtbuild.jobs.job import Job
-from gtbuild.jobs.plan import Shard, plan_shards, share_out
+from gtbuild.jobs.plan import Shard, dearest_first
 from gtbuild.jobs.report import Report
 from gtbuild.jobs.worker import Outcome, current_entries
 from gtbuild.manifest import SCALE_MAPS
 from gtbuild.options import Options, manifest_for, with_root
 from gtbuild.scale_maps import scale_maps_job
 from gtbuild.shards.schema import SCENE_SPLIT
+
+_OWN_DATA_CHOICES = ("format", "columns", "classes", "split_shares", "seed")
 
 
 @dataclass
@@ -25,8 +27,9 @@ class Work:
 
 
 def make_job(options: Options, out: Path) -> Job:
+    """Find the data set's samples. `out` is where the demo is drawn."""
     manifest = manifest_for(options)
-    options = with_root(options)
+    options = with_root(options, manifest)
     if not options.root:
         from gtbuild.demo import demo_root
 
@@ -34,6 +37,8 @@ def make_job(options: Options, out: Path) -> Job:
     else:
         root = Path(options.root)
     job = (scale_maps_job if options.command == SCALE_MAPS else homographies_job)(manifest, root, options)
+    own_data = {key: getattr(manifest, key) for key in _OWN_DATA_CHOICES if manifest.is_own}
+    job.request = {"options": asdict(options), "own_data": own_data}
     samples = sum(unit.split != SCENE_SPLIT for unit in job.units)
     if samples == len(job.excluded):
         reasons = "".join(
@@ -45,23 +50,8 @@ def make_job(options: Options, out: Path) -> Job:
     return job
 
 
-def prepare(
-    options: Options,
-    out: Path,
-    task: tuple[int, int] = (0, 1),
-    overwrite: bool = False,
-    places: Container[str] | None = None,
-) -> Work:
-    """Plan the set, claim the folder, and find what is missing or stale in one share of it.
-
-    The share is number `task[0]` of `task[1]` equal ones, or the shards at `places`.
-    """
-    options = with_root(options)
-    job = make_job(options, out)
-    shards = plan_shards(job)
-    output.claim(out, job, shards, options, overwrite)
-    share = shards if task[1] == 1 else share_out(shards, task[1])[task[0]]
-    share = [shard for shard in share if places is None or shard.place in places]
+def prepare(job: Job, share: Sequence[Shard], out: Path, overwrite: bool = False) -> Work:
+    """Find what is missing or stale among some shards of a claimed folder."""
     present, report, to_build = output.files_by_place(out), Report(), []
     for shard in share:
         if overwrite:
@@ -72,4 +62,4 @@ def prepare(
         else:
             output.remove(out, [name for name in present[shard.place] if name != shard.file])
             report.add(Outcome(entries, {}))
-    return Work(job, share_out(to_build, 1)[0], report)
+    return Work(job, dearest_first(to_build), report)

@@ -11,7 +11,8 @@ import submitit
 
 from gtbuild.errors import GtbuildError
 from gtbuild.jobs import slurm
-from gtbuild.jobs.build import Work, prepare
+from gtbuild.jobs.build import Work, make_job, prepare
+from gtbuild.jobs.folder import claim
 from gtbuild.jobs.local import build_here
 from gtbuild.jobs.plan import Shard, share_out
 from gtbuild.jobs.worker import Outcome, current_entries
@@ -30,8 +31,9 @@ class ShareJob(submitit.helpers.Checkpointable):
     def __call__(self) -> list[Outcome]:
         """Return the outcomes that have failures; the others can be read from the shards."""
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it; we have nothing to save.
-        work = prepare(self.options, self.out, places=self.places)
-        outcomes = build_here(work.job.recipe, work.to_build, self.out, self.workers)
+        job = make_job(self.options, self.out)
+        share = [shard for shard in claim(self.out, job) if shard.place in self.places]
+        outcomes = build_here(job.recipe, prepare(job, share, self.out).to_build, self.out, self.workers)
         return [outcome for outcome in outcomes if outcome.failures]
 
 

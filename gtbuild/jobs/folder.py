@@ -6,27 +6,25 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
 from gtbuild.errors import GtbuildError
 from gtbuild.files import INDEX_NAME, temporary_target, write_atomically
 from gtbuild.jobs import inputs
 from gtbuild.jobs.job import Job
-from gtbuild.jobs.plan import Shard
+from gtbuild.jobs.plan import Shard, plan_shards
 from gtbuild.jobs.worker import PARTIAL_SUFFIX
-from gtbuild.options import Options, manifest_for
 from gtbuild.shards.schema import FORMAT_VERSION, SCENE_SPLIT, Json, digest, read_index
 from gtbuild.shards.shard_file import read_entries
 
-_OWN_DATA_CHOICES = ("format", "columns", "classes", "split_shares", "seed")
 _SHARD_NAME = re.compile(r"((?:train|val|test|scene)-[0-9a-f]{12})-[0-9a-f]{12}\.h5(?:\.partial)?")
 
 
-def claim(folder: Path, job: Job, shards: Sequence[Shard], options: Options, overwrite: bool) -> None:
-    """Make the plan the folder's own, unless that would replace other work unasked."""
+def claim(folder: Path, job: Job, overwrite: bool = False) -> list[Shard]:
+    """Plan a job's shards and make them the folder's own, unless that would replace other work unasked."""
+    shards = plan_shards(job)
     folder.mkdir(parents=True, exist_ok=True)
-    index, present = _index(job, shards, options), files_by_place(folder)
+    index, present = _index(job, shards), files_by_place(folder)
     if not overwrite and (folder / INDEX_NAME).exists():
         _refuse_other_work(folder, read_index(folder), index, shards)
     elif not overwrite and {name for names in present.values() for name in names} - _names(shards):
@@ -41,6 +39,7 @@ def claim(folder: Path, job: Job, shards: Sequence[Shard], options: Options, ove
     # A live writer whose temporary file goes simply writes it again.
     targets = {name: temporary_target(name) or "" for name in os.listdir(folder)}
     remove(folder, [name for name, to in targets.items() if to == INDEX_NAME or _SHARD_NAME.fullmatch(to)])
+    return shards
 
 
 def files_by_place(folder: Path) -> dict[str, list[str]]:
@@ -66,15 +65,13 @@ def _names(shards: Sequence[Shard]) -> set[str]:
     return {shard.file + suffix for shard in shards for suffix in ("", PARTIAL_SUFFIX)}
 
 
-def _index(job: Job, shards: Sequence[Shard], options: Options) -> Json:
-    manifest = manifest_for(options)
+def _index(job: Job, shards: Sequence[Shard]) -> Json:
     index = {
         "format_version": FORMAT_VERSION,
         "kind": job.recipe.kind,
         "settings": job.recipe.settings,
         "algorithm": job.recipe.algorithm,
-        "options": asdict(options),
-        "own_data": {key: getattr(manifest, key) for key in _OWN_DATA_CHOICES if manifest.is_own},
+        **job.request,
         "excluded": job.excluded,
         "skipped": job.skipped.by_reason,
         "shards": [

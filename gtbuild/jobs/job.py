@@ -40,3 +40,4 @@ class Job:
     skipped: Skipped
     manifest: Manifest  # With whatever the readers found out about own data.
     remarks: list[str] = field(default_factory=list)
+    request: Json = field(default_factory=dict)  # What the user asked for, as the index records it.

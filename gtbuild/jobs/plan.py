@@ -69,8 +69,15 @@ def _runs(units: list[Unit], target: int) -> Iterator[list[Unit]]:
     yield units[start:]
 
 
+def dearest_first(shards: Sequence[Shard]) -> list[Shard]:
+    """The order of work in which no worker is left alone with a long shard at the end."""
+    return sorted(shards, key=Shard.cost, reverse=True)
+
+
 def share_out(shards: Sequence[Shard], tasks: int) -> list[list[Shard]]:
-    """Give each task about the same cost, dearest shards first."""
+    """Give each task about the same cost."""
+    if tasks == 1:  # Spares a look at the size of every file.
+        return [list(shards)]
     shares: list[list[Shard]] = [[] for _ in range(tasks)]
     loads = [(0, task) for task in range(tasks)]
     for negative_cost, _, shard in sorted((-shard.cost(), shard.file, shard) for shard in shards):

@@ -7,7 +7,7 @@ from pathlib import Path
 from gtbuild.errors import GtbuildError
 from gtbuild.jobs.build import make_job
 from gtbuild.jobs.plan import plan_shards
-from gtbuild.jobs.worker import current_entries
+from gtbuild.jobs.worker import is_fresh
 from gtbuild.options import Options
 from gtbuild.shards.schema import SCENE_SPLIT, Json
 from gtbuild.shards.shard_file import check_every_byte, read_entries
@@ -26,26 +26,24 @@ class Findings:
 def verify(folder: Path, index: Json, advance: Callable[[int], None]) -> Findings:
     options = Options(**index["options"])
     findings = Findings(options.command_line(folder))
+    # Shards are often copied to where the photos are not.
+    if absent := [path for path in _sources(options) if not Path(path).exists()]:
+        findings.inputs_unchecked = f"{absent[0]} is not there"
+    planned = {} if absent else {shard.file: shard for shard in plan_shards(make_job(options, folder))}
     for shard in index["shards"]:
         path = folder / shard["file"]
         try:
             check_every_byte(path)
             entries = read_entries(path)
-            findings.samples += len(entries) if shard["split"] != SCENE_SPLIT else 0
         except GtbuildError:
             (findings.damaged if path.exists() else findings.missing).append(path.name)
+        else:
+            findings.samples += len(entries) if shard["split"] != SCENE_SPLIT else 0
+            if not absent and not (path.name in planned and is_fresh(planned[path.name], entries)):
+                findings.stale.append(path.name)
         advance(1)
-    # Shards are often copied to where the photos are not.
-    if absent := [path for path in _sources(options) if not Path(path).exists()]:
-        findings.inputs_unchecked = f"{absent[0]} is not there"
-        return findings
-    planned = plan_shards(make_job(options, folder))
-    listed = {shard["file"] for shard in index["shards"]}
-    sound = listed - {*findings.missing, *findings.damaged}
-    current = {s.file for s in planned if s.file in sound and current_entries(s, folder) is not None}
-    findings.stale = sorted(sound - current)
-    places = {name.rpartition("-")[0] for name in listed}
-    findings.missing += [shard.file for shard in planned if shard.place not in places]
+    places = {shard["file"].rpartition("-")[0] for shard in index["shards"]}
+    findings.missing += [shard.file for shard in planned.values() if shard.place not in places]
     return findings
 
 

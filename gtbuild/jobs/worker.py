@@ -28,9 +28,13 @@ def current_entries(shard: Shard, folder: Path) -> list[Json] | None:
         stored = read_entries(folder / shard.file)
     except GtbuildError:
         return None
+    return [entry.facts for entry in stored] if is_fresh(shard, stored) else None
+
+
+def is_fresh(shard: Shard, stored: list[StoredEntry]) -> bool:
+    """Whether a shard's input files are still those that its stored entries were built from."""
     pairs = zip(shard.units, stored, strict=True)
-    fresh = all(inputs.unchanged(unit.files, entry.facts["inputs"]) for unit, entry in pairs)
-    return [entry.facts for entry in stored] if fresh else None
+    return all(inputs.unchanged(unit.files, entry.facts["inputs"]) for unit, entry in pairs)
 
 
 def build_shard(recipe: Recipe, shard: Shard, folder: Path, earlier_files: list[str]) -> Outcome:
