@@ -68,7 +68,7 @@ def build(
 
 def _conclude(work: Work, options: Options, out: Path, task: tuple[int, int], problems: list[str]) -> None:
     if work.report.failures:
-        problems = [*problems, failure_message(work.report, options, out)]
+        problems = [*problems, failure_message(work, options, out)]
     click.echo("\n".join(summary_lines(work, out, task)))
     if problems:
         raise click.ClickException("\n".join(problems))

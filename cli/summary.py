@@ -9,7 +9,7 @@ from gtbuild.jobs.build import Work
 from gtbuild.jobs.report import Report
 from gtbuild.manifest import SCALE_MAPS, SPLITS
 from gtbuild.options import Options
-from gtbuild.shards.schema import Json
+from gtbuild.shards.schema import SCENE_SPLIT, Json
 
 _MOST_LINES = 20
 _NOTES = {
@@ -56,8 +56,9 @@ def summary_lines(work: Work, out: Path, task: tuple[int, int]) -> Iterator[str]
     yield f"Shards: {out}"
 
 
-def failure_message(report: Report, options: Options, out: Path) -> str:
-    failed = sorted(name for name in report.failures if not name.startswith("scene "))
+def failure_message(work: Work, options: Options, out: Path) -> str:
+    report, samples = work.report, {unit.name for unit in work.job.units if unit.split != SCENE_SPLIT}
+    failed = sorted(samples & report.failures.keys())
     lines = [
         f"{len(report.failures):,} could not be built, so the set is incomplete; the others are finished."
     ]

@@ -19,8 +19,12 @@ def natural_key(name: str) -> tuple[str, str]:
     return _NUMBER.sub(lambda digits: digits[0].zfill(20), name.lower()), name
 
 
+def suffix_of(path: str) -> str:
+    return path.rpartition(".")[2].lower()
+
+
 def is_image(path: str) -> bool:
-    return path.rpartition(".")[2].lower() in IMAGE_SUFFIXES
+    return suffix_of(path) in IMAGE_SUFFIXES
 
 
 def walk(root: Path) -> list[str]:

@@ -320,6 +320,20 @@ def test_other_classes_never_count(root, files, head):
     assert build(root, {}, "--class", head)[1][0].points_xy.round(3).tolist() == [[10, 20]]
 
 
+def test_utf8_is_never_taken_for_another_encoding(root):
+    write(root / "images/IMG №10.jpg", texture())
+    assert [s.name for s in build(root, {"l.csv": rows_for("IMG №10.jpg")})[1]] == ["images/IMG №10.jpg"]
+
+
+def test_a_bad_list_of_classes_is_named(root):
+    assert "classes.txt: is not text" in refusal(root, {"classes.txt": b"\x81", "é.txt": YOLO})
+
+
+def test_a_bad_photo_named_like_a_scene_can_be_left_out(root):
+    files = {"scene 1.jpg": "broken", "l.csv": rows_for("scene 1.jpg", "é.png")}
+    assert "--exclude 'scene 1.jpg'" in refusal(root, files)
+
+
 def test_missing_coordinates_make_no_empty_crowd(root):
     assert "no column 4" in refusal(root, {"l.csv": CLEAN}, "--columns", "x=4,y=5")
     (root / "l.csv").unlink()

@@ -1,19 +1,18 @@
 """What all label readers share: the size limit, decoding, and turning boxes into heads."""
 
+import codecs
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gtbuild.errors import GtbuildError
 from gtbuild.limits import MAX_LABEL_FILE_BYTES
 from gtbuild.points import as_points
-
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def check_size(path: str) -> None:
@@ -32,10 +31,12 @@ def read_bytes(path: str) -> bytes:
 
 
 def read_text(path: str) -> str:
-    text = charset_normalizer.from_bytes(read_bytes(path), threshold=100, cp_isolation=_ENCODINGS).best()
-    if text is None:
-        raise GtbuildError("is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return str(text)
+    data = read_bytes(path)
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ["utf-16"] if is_utf16 else ["utf-8-sig", "cp1252"]:
+        with suppress(UnicodeDecodeError):
+            return data.decode(encoding)
+    raise GtbuildError("is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
 
 
 def read_json(path: str) -> Any:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gtbuild.errors import GtbuildError, blaming, some_of
-from gtbuild.files import natural_key
+from gtbuild.files import natural_key, suffix_of
 from gtbuild.manifest import Manifest
 from gtbuild.readers import layout
-from gtbuild.readers.own.formats import EMPTY, SPLIT_LIST, LabelReader, suffix_of
+from gtbuild.readers.own.formats import EMPTY, SPLIT_LIST, LabelReader
 from gtbuild.readers.own.marks import LabelFile, Marks, NotLabelsError, as_option
 from gtbuild.readers.own.photos import Photos
 from gtbuild.readers.own.splits import split_in_name, split_in_path, split_named
-from gtbuild.readers.own.yolo import CLASS_LISTS
+from gtbuild.readers.own.yolo import read_class_lists
 from gtbuild.records import NO_PHOTO, Skipped
 
 
@@ -46,8 +46,8 @@ class Collection:
     _others: list[str] = field(default_factory=list)  # Why files were passed over.
 
     def read(self, label_files: list[str], manifest: Manifest, where: Path) -> None:
-        lists = {path for path in label_files if path.rpartition("/")[2].lower() in CLASS_LISTS}
-        reader = LabelReader(self.photos, manifest.columns, sorted(lists))
+        lists = read_class_lists(label_files)
+        reader = LabelReader(self.photos, manifest.columns, lists)
         for path in (path for path in label_files if path not in lists):
             self._read_file(path, reader, manifest.format)
         # A file that is no label file at all matters only to a photo that has no other.

@@ -8,6 +8,7 @@ import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
 from gtbuild.errors import GtbuildError
+from gtbuild.files import suffix_of
 from gtbuild.points import check_head_count
 from gtbuild.readers.label_file import check_size, read_bytes, read_json, read_text
 from gtbuild.readers.matlab import read_matlab
@@ -31,25 +32,19 @@ _JSON_READERS = (
 _XML_READERS = {"annotations": cvat.read_cvat, "annotation": voc.read_voc}
 
 
-def suffix_of(path: str) -> str:
-    return path.rpartition(".")[2].lower()
-
-
 def sheets_of(path: str) -> dict[str, Rows]:
     if suffix_of(path) in ("xls", "ods"):
         raise GtbuildError("is a kind of workbook that gtbuild does not read; save it as .xlsx or .csv")
-    return (
-        workbook_rows(read_bytes(path))
-        if suffix_of(path) in ("xlsx", "xlsm")
-        else {"": text_rows(read_text(path))}
-    )
+    if suffix_of(path) in ("xlsx", "xlsm"):
+        return workbook_rows(read_bytes(path))
+    return {"": text_rows(read_text(path))}
 
 
 @dataclass(frozen=True)
 class LabelReader:
     photos: Photos
     columns: Mapping[str, str]
-    class_lists: Sequence[str]  # The files that name YOLO's classes.
+    class_lists: Mapping[str, Sequence[str]]  # YOLO's class names, by the file that lists them.
 
     def read(self, path: str) -> LabelFile:
         match suffix_of(path):

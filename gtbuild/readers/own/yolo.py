@@ -1,16 +1,16 @@
 """YOLO: a line `class x y width height` for each box, centred, in fractions of the picture."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gtbuild.errors import GtbuildError
+from gtbuild.errors import GtbuildError, blaming
 from gtbuild.readers.label_file import read_text
 from gtbuild.readers.own.marks import LabelFile, marks
 from gtbuild.readers.own.numbers import as_number
 
-CLASS_LISTS = ("classes.txt", "obj.names")
+_CLASS_LISTS = ("classes.txt", "obj.names")
 
 
 def is_yolo(text: str) -> bool:
@@ -20,12 +20,21 @@ def is_yolo(text: str) -> bool:
     return len(cells) in (5, 6) and None not in cells and bool((np.abs(fractions - 0.5) < 0.55).all())
 
 
-def class_names(path: str, class_lists: Sequence[str]) -> list[str]:
+def read_class_lists(files: Sequence[str]) -> dict[str, list[str]]:
+    """The names in each of the files that list classes."""
+    lists = {}
+    for path in sorted(path for path in files if os.path.basename(path).lower() in _CLASS_LISTS):
+        with blaming(path, "a list of classes"):
+            lists[path] = [line.strip() for line in read_text(path).splitlines()]
+    return lists
+
+
+def class_names(path: str, class_lists: Mapping[str, Sequence[str]]) -> Sequence[str]:
     """From the list nearest to a label file."""
     if not class_lists:
         return []
     nearest = max(class_lists, key=lambda other: (len(os.path.commonpath([path, other])), -other.count("/")))
-    return [line.strip() for line in read_text(nearest).splitlines()]
+    return class_lists[nearest]
 
 
 def read_yolo(text: str, names: Sequence[str]) -> LabelFile:
