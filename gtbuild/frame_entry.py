@@ -37,10 +37,8 @@ def build_frame(
 ) -> Entry:
     shape_hw, records = settings.shape_hw, {}
     views = seen_heads(frame, cameras, manifest, shape_hw)
-    points_xy, person_ids = (
-        [view.points_xy for view in views],
-        [np.asarray(view.person_ids) for view in views],
-    )
+    points_xy = [view.points_xy for view in views]
+    person_ids = [np.asarray(view.person_ids) for view in views]
     for view, number in enumerate(frame.cameras):
         image = _encoded(frame.image_files[view], cameras[number], shape_hw) if frame.image_files else b""
         records[f"view{view}"] = {
@@ -84,4 +82,5 @@ def _encoded(path: str, camera: Camera, shape_hw: tuple[int, int]) -> bytes:
             "Use the original photos; if the labels were resized too, set photo_size in a manifest"
         )
     photo.shape_hw = shape_hw
+    photo.grey_thumbnail(1)  # Decoding finds a truncated file, which could otherwise be stored as it is.
     return photo.encoded()

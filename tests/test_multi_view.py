@@ -7,7 +7,7 @@ import cv2
 import h5py
 import numpy as np
 import pytest
-from helpers import refused, run, shard_bytes, write
+from helpers import refused, run, shard_bytes, texture, write
 from PIL import Image
 
 from gtbuild import open_shards
@@ -274,6 +274,14 @@ def test_photos_of_another_size_are_refused(root):
     write_cvcs(root, "train", "scene_02", [0, 1], 1)
     write(root / "images/train/scene_02/0/jpgs/1.jpg", Image.new("L", (640, 360)))
     assert "1.jpg: is 640 x 360" in refused(*command(root, "cvcs"))
+
+
+def test_a_truncated_photo_that_needs_no_resizing_is_named(root):
+    write(root / "heads.csv", "frame,view,person,x,y\n1,a,7,50,50\n1,b,7,60,60\n")
+    write(root / "a/1.jpg", texture(0, (480, 640)))
+    write(root / "b/1.jpg", (root / "a/1.jpg").read_bytes()[:-300])
+    output = refused(*command(root, "custom"))
+    assert "b/1.jpg" in output and "truncated" in output and "--exclude 1" in output
 
 
 def test_the_demo_is_consistent_for_all_pairs_however_it_is_built(tmp_path):
