@@ -147,6 +147,13 @@ def test_nwpu_skips_its_unlabelled_test_photos(root):
     assert "0003.jpg" in output
 
 
+def test_listed_ids_without_a_photo_are_recorded_in_a_fixed_order(root):
+    ids = [f"{number:04}" for number in range(1, 20)]
+    write(root / "images/0001.jpg", texture()), write(root / "train.txt", "\n".join(ids))
+    write(root / "jsons/0001.json", json.dumps({"points": [[9, 8]]}))
+    assert build(root, "nwpu")[1].skipped == {"listed ids without a photo": ids[1:]}
+
+
 @pytest.mark.parametrize("form", ["L", "RGBA", "P", "CMYK", "I;16"])
 def test_colour_modes_equal_their_rgb(root, form):
     grey = texture().convert("L")

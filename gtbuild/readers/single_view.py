@@ -55,7 +55,7 @@ def find_photos(
             )
     for label in sorted(labels.values()):
         skipped.add(NO_PHOTO, label.name)
-    for identifier in listed.keys() - {key[1] for key in labels}:
+    for identifier in sorted(listed.keys() - {key[1] for key in labels}):
         if listed[identifier] not in manifest.unlabelled_splits:
             skipped.add("listed ids without a photo", identifier)
     return sorted(photos, key=lambda photo: SPLITS.index(photo.split))
