@@ -62,6 +62,16 @@ def test_slurm_options_need_slurm(root, tmp_path, monkeypatch):
     assert "--task I/N" in refused(*scale_maps(root, tmp_path / "out", "--slurm"))
 
 
+def test_sbatch_options_replace_ours_and_an_odd_answer_is_explained(root, tmp_path, monkeypatch):
+    for name in ("sbatch", "srun", "squeue", "scontrol"):
+        write(tmp_path / "bin" / name, "#!/bin/sh\necho 7\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    more = ("--slurm", "--sbatch", "job-name=mine", "--sbatch", "parsable")
+    assert "cannot be followed" in refused(*scale_maps(root, tmp_path / "out", *more))
+    (script,) = (tmp_path / "out/slurm").glob("*.sh")
+    assert re.findall(r"--job-name=(.*)", script.read_text()) == ["mine"]
+
+
 def test_tasks_share_cost_and_open_only_their_own_photos(root, tmp_path, monkeypatch):
     with open(root / "Train/img_0001.jpg", "ab") as file:
         file.write(bytes(5_000_000))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import submitit
+from submitit.core.utils import FailedJobError, FailedSubmissionError, pickle_load
 
 from gtbuild.errors import GtbuildError
 
@@ -41,11 +42,10 @@ def submit(
     """Submit one job per call. Logs go to `folder`/slurm."""
     _require_slurm()
     pairs = (option.lstrip("-").partition("=") for option in cluster.sbatch)
-    extra = {key: value if equals else True for key, equals, value in pairs}
+    # Spelt as submitit spells them, they replace its own. Of two lines, sbatch would obey the last.
+    extra = {key.replace("-", "_"): value if equals else True for key, equals, value in pairs}
     words = (cluster.partition, cluster.account, cluster.memory, *cluster.sbatch, str(folder))
-    if any("\n" in word for word in filter(None, words)) or not all(
-        re.fullmatch(r"[\w-]+", key) for key in extra
-    ):
+    if "\n" in "".join(filter(None, words)) or not all(re.fullmatch(r"\w+", key) for key in extra):
         raise GtbuildError("Slurm options must be single lines, and --sbatch takes KEY=VALUE")
     executor = submitit.SlurmExecutor(folder / LOG_FOLDER, max_num_timeout=REQUEUES)
     executor.update_parameters(
@@ -66,8 +66,13 @@ def submit(
     try:
         with _outside_any_job():
             return executor.submit_array(calls)
-    except submitit.core.utils.FailedJobError as error:
+    except FailedJobError as error:
         raise GtbuildError(f"Slurm refused the jobs: {str(error).strip()}") from None
+    except FailedSubmissionError:
+        raise GtbuildError(
+            "sbatch printed no `job NUMBER`, so the jobs cannot be followed. See `squeue` for whether they "
+            "run, and leave out --sbatch options that change its output, such as parsable or quiet."
+        ) from None
 
 
 def largest_array() -> int:
@@ -93,7 +98,7 @@ def wait(jobs: Sequence[submitit.Job[Any]], tick: Callable[[], None]) -> None:
 def result_of(job: submitit.Job[Any]) -> Any:
     """What an ended job returned. A job that failed or was cancelled is refused, with the end of its log."""
     if job.paths.result_pickle.exists():
-        outcome, value = submitit.core.utils.pickle_load(job.paths.result_pickle)
+        outcome, value = pickle_load(job.paths.result_pickle)
         if outcome == "success":
             return value
     log = job.paths.stdout
