@@ -99,12 +99,10 @@ def verify(shards: Path) -> None:
         click.echo(f"Not compared with the photos and labels: {found.inputs_unchecked}")
     problems = {"missing": found.missing, "damaged": found.damaged, "stale": found.stale}
     if lines := [f"{len(names):,} {what}: {some_of(names, 20)}" for what, names in problems.items() if names]:
-        removal = [f"  {shlex.join(['rm', *(str(shards / name) for name in found.damaged)])}"] * bool(
-            found.damaged
-        )
-        raise click.ClickException(
-            "\n".join([f"{shards} is not whole.", *lines, "To complete it:", *removal, f"  {found.command}"])
-        )
+        lines.append("To complete it:")
+        if found.damaged:
+            lines.append(f"  {shlex.join(['rm', *(str(shards / name) for name in found.damaged)])}")
+        raise click.ClickException("\n".join([f"{shards} is not whole.", *lines, f"  {found.command}"]))
     click.echo(f"{shards}: complete and sound; {found.samples:,} samples in {len(index['shards']):,} shards")
 
 

@@ -10,7 +10,8 @@ from gtbuild_cli.build_options import stacked
 if TYPE_CHECKING:
     from gtbuild.jobs.slurm import Cluster
 
-_NEED_SLURM = ("partition", "account", "minutes", "memory", "cores", "sbatch", "detach", "jobs", "gpus")
+_CLUSTER_FIELDS = ("partition", "account", "minutes", "memory", "cores", "sbatch")
+_NEED_SLURM = (*_CLUSTER_FIELDS, "detach", "jobs", "gpus")
 
 slurm_options = stacked(
     click.option("--slurm", is_flag=True, help="Submit the work to Slurm, and follow it."),
@@ -35,27 +36,28 @@ slurm_options = stacked(
 
 def take_cluster(arguments: dict[str, Any]) -> "Cluster | None":
     """Remove the job's options from a command's arguments. None means: run here."""
-    values = {name: arguments.pop(name) for name in _NEED_SLURM[:6]}
+    values = {name: arguments.pop(name) for name in _CLUSTER_FIELDS}
     if arguments.pop("slurm"):
         from gtbuild.jobs.slurm import Cluster
 
         return Cluster(**values)
-    context = click.get_current_context()
-    for option in context.command.params:
-        if (
-            option.name in _NEED_SLURM
-            and context.get_parameter_source(option.name) == ParameterSource.COMMANDLINE
-        ):
+    for option in _given_options():
+        if option.name in _NEED_SLURM:
             raise click.UsageError(f"{option.opts[0]} needs --slurm")
     return None
 
 
 def other_arguments() -> list[str]:
     """The options that the command was given, less those for Slurm."""
-    context, words = click.get_current_context(), []
-    for option in context.command.params:
-        given = context.get_parameter_source(option.name or "") == ParameterSource.COMMANDLINE
-        if given and option.name not in ("slurm", *_NEED_SLURM):
-            value = context.params[option.name or ""]
+    words = []
+    for option in _given_options():
+        if option.name not in ("slurm", *_NEED_SLURM):
+            value = click.get_current_context().params[option.name or ""]
             words.append(option.opts[0] if value is True else f"{option.opts[0]}={value}")
     return words
+
+
+def _given_options() -> list[click.Parameter]:
+    context = click.get_current_context()
+    source_of = context.get_parameter_source
+    return [p for p in context.command.params if source_of(p.name or "") == ParameterSource.COMMANDLINE]

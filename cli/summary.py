@@ -35,7 +35,7 @@ def summary_lines(work: Work, out: Path, task: tuple[int, int]) -> Iterator[str]
     if "bands" in settings and report.tally["heads"]:
         yield f"  Bands: {_band_shares(report, settings)}"
     if pairs := [
-        f"{n:,} {what[6:].lower().replace('_', ' ')}"
+        f"{n:,} {what.removeprefix('pairs ').lower().replace('_', ' ')}"
         for what, n in sorted(report.tally.items())
         if what.startswith("pairs ")
     ]:

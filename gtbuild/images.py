@@ -111,20 +111,15 @@ def load_photo(
     factor = min(factor, max_long_side / long) if max_long_side else factor
     photo.shape_hw = (max(round(photo.shape_hw[0] * factor), 1), max(round(photo.shape_hw[1] * factor), 1))
     if photo.shape_hw[0] * photo.shape_hw[1] > MAX_PIXELS:
-        raise GtbuildError(f"{path}: enlarged, it is over the limit of {MAX_PIXELS:,} pixels")
+        raise GtbuildError(f"{path}: would grow past the limit of {MAX_PIXELS:,} pixels; lower --short-side")
     return photo
-
-
-def read_shape(path: str) -> tuple[int, int]:
-    """A photo's upright (height, width)."""
-    return load_photo(path).original_shape_hw
 
 
 def list_images(folder: Path) -> list[Path]:
     """The photos below a folder, in natural order."""
-    top = Path(folder).absolute()
-    paths = sorted(filter(is_image, walk(top.resolve())), key=natural_key)
-    return [Path(folder) / Path(path).relative_to(top.resolve()) for path in paths]
+    top = Path(folder).resolve()
+    paths = sorted(filter(is_image, walk(top)), key=natural_key)
+    return [Path(folder) / Path(path).relative_to(top) for path in paths]
 
 
 def encode(rgb: np.ndarray, suffix: str = ".jpg", quality: int = JPEG_QUALITY) -> bytes:

@@ -29,8 +29,9 @@ def build_scene(scene: SceneSource, manifest: Manifest, settings: ViewSettings) 
         views = seen_heads(frame, scene.cameras, manifest, shape_hw)
         ids = [np.asarray(view.person_ids) for view in views]
         aligned.append((frame.cameras, *align_people([view.points_xy for view in views], ids, shape_hw)))
-        for number, view in zip(frame.cameras, views, strict=True):
-            training_heads[number] += [view] * (frame.split == "train")
+        if frame.split == "train":
+            for number, view in zip(frame.cameras, views, strict=True):
+                training_heads[number].append(view)
     maps, sources = _distance_maps(scene, manifest, training_heads, shape_hw, shape)
     records = {f"camera{number}": {"distance": maps[number]} for number in range(len(scene.cameras))}
     for number, camera in enumerate(scene.cameras):

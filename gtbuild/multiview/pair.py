@@ -142,9 +142,8 @@ def _fit_both_ways(
             there = refine(seed, a, b, half_size, 2 * threshold * width)
             back = refine(np.linalg.pinv(there), b, a, half_size, 2 * threshold * width)
             errors = np.maximum(errors_px(there, a, b, half_size), errors_px(back, b, a, half_size)) / width
-            if (
-                cost := np.log1p((np.minimum(errors, AGREEMENT) / SEED_THRESHOLDS[-1]) ** 2).mean()
-            ) < least_cost:
+            cost = np.log1p((np.minimum(errors, AGREEMENT) / SEED_THRESHOLDS[-1]) ** 2).mean()
+            if cost < least_cost:
                 best, least_cost = (there, back) if order == 1 else (back, there), cost
             if (errors < AGREEMENT).mean() > 0.95:
                 return best
@@ -159,10 +158,8 @@ def _seed(source: np.ndarray, target: np.ndarray, threshold: float) -> np.ndarra
 def _landing_among(heads_from: np.ndarray, heads_to: np.ndarray, H: np.ndarray) -> float:
     """About how many heads land in the box that holds the other view's heads."""
     sample, others = _spread(heads_from, _FIT_PAIRS), _spread(heads_to, _FIT_PAIRS).T
-    (x, y), (low, high) = (
-        transfer(sample, H).T,
-        ([f.reduce(axis) for axis in others] for f in (np.fmin, np.fmax)),
-    )
+    x, y = transfer(sample, H).T
+    low, high = [np.fmin.reduce(axis) for axis in others], [np.fmax.reduce(axis) for axis in others]
     among = (x >= low[0]) & (x <= high[0]) & (y >= low[1]) & (y <= high[1])
     return np.count_nonzero(among) * len(heads_from) / len(sample)
 

@@ -59,7 +59,7 @@ def _load_mask(path: str, version: int) -> np.ndarray:
         grey = load_photo(path).rgb.max(axis=2)
         mask = grey > grey.max() // 2
     if not mask.any():
-        raise GtbuildError("is zero everywhere, so nobody would be seen")
+        raise GtbuildError("is zero everywhere, so nobody would be seen; make the region that counts nonzero")
     return mask
 
 

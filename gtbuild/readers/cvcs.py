@@ -33,17 +33,13 @@ def find_scenes(search: SceneSearch) -> list[SceneSource]:
         number_of = {name: number for number, name in enumerate(names)}
         depth_files = {name: file.path for name in names if (file := depths.get((folder, scene, name)))}
         cameras = tuple(Camera(name, search.shape_hw, None, depth_files.get(name)) for name in names)
-        frames = [
-            FrameSource(
-                f"{folder}/{scene}/{frame}",
-                search.manifest.split_of.get(folder, folder),
-                tuple(number_of[key[3]] for key in keys),
-                tuple(images[key].path for key in keys if key in images),
-                tuple(labels[key].path if key in labels else "" for key in keys),
-            )
-            for frame, group in groupby(views, lambda key: key[2])
-            for keys in [list(group)]
-        ]
+        split, frames = search.manifest.split_of.get(folder, folder), []
+        for frame, group in groupby(views, lambda key: key[2]):
+            keys = list(group)
+            numbers = tuple(number_of[key[3]] for key in keys)
+            image_files = tuple(images[key].path for key in keys if key in images)
+            label_files = tuple(labels[key].path if key in labels else "" for key in keys)
+            frames.append(FrameSource(f"{folder}/{scene}/{frame}", split, numbers, image_files, label_files))
         scenes.append(SceneSource(f"{folder}/{scene}", cameras, tuple(frames)))
     return sorted(scenes, key=lambda scene: SPLITS.index(scene.frames[0].split))
 

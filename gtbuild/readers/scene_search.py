@@ -42,7 +42,7 @@ class SceneSearch:
     def labels(self, *key_fields: str) -> Files:
         found = layout.by_key(layout.match(self.label_files, self.manifest.labels, key_fields))
         if not found:
-            what = f"{self.manifest.title} labels like {self.manifest.labels[-1:]}"
+            what = f"{self.manifest.title} labels like {''.join(self.manifest.labels[-1:])}"
             raise layout.not_found(what, self.labels_root or self.root, self.manifest)
         return found
 
@@ -51,7 +51,8 @@ class SceneSearch:
             return {}
         found = layout.by_key(layout.match(self.files, self.manifest.images, key_fields))
         if not found:
-            error = layout.not_found(f"photos like {self.manifest.images[:1]}", self.root, self.manifest)
+            what = f"photos like {''.join(self.manifest.images[:1])}"
+            error = layout.not_found(what, self.root, self.manifest)
             raise GtbuildError(f"{error} To build without photos, add --labels-only.")
         return found
 

@@ -109,7 +109,7 @@ def _heads(regions: dict[str, dict[str, dict[str, float | None]]], parked_corner
     shapes = {person: region["shape_attributes"] for person, region in regions.items()}
     placed = {person: xy for person, s in shapes.items() if None not in (xy := (s.get("cx"), s.get("cy")))}
     if any(shape.get("name", "point") != "point" for shape in shapes.values()):
-        raise GtbuildError("has regions that are not points")
+        raise GtbuildError("has regions that are not points; remove them")
     points_xy, ids = as_points(np.array([*placed.values()], float)), as_person_ids([*placed])
     seen = ~(points_xy < parked_corner_px).all(axis=1)
     return Labels(points_xy[seen], None, ids[seen])

@@ -13,7 +13,8 @@ from gtbuild.shards.schema import FORMAT_VERSION, MAP_NAMES, Entry, Json, digest
 
 # At ISA-L's levels 1 and 2, the same input now and then gives other bytes in another process.
 _DEFLATE_LEVEL = 0
-_WITHOUT_TIMES = h5py.h5p.create(h5py.h5p.DATASET_CREATE)  # So that equal content is equal bytes.
+# So that equal content is equal bytes. Groups and files carry no times from h5py 3.15 on.
+_WITHOUT_TIMES = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
 _WITHOUT_TIMES.set_obj_track_times(False)
 
 

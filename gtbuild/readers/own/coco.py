@@ -14,10 +14,10 @@ def read_coco(content: Any) -> LabelFile:
     names = {str(category["id"]): category["name"] for category in content.get("categories", ())}
     found: dict[str, list[tuple[object, Mark]]] = {str(image["id"]): [] for image in content["images"]}
     if len(found) < len(content["images"]):
-        raise GtbuildError("gives two images the same id, so their annotations cannot be told apart")
+        raise GtbuildError("gives two images the same id, so their annotations mix; renumber them")
     for annotation in content["annotations"]:
         if (image_id := str(annotation["image_id"])) not in found:
-            raise GtbuildError(f"has annotations for image id {image_id}, which `images` does not list")
+            raise GtbuildError(f"annotates image id {image_id}, which `images` lacks; add or remove it")
         category = str(annotation.get("category_id", ""))
         name, is_crowd = names.get(category, category), annotation.get("iscrowd") in (1, "1")
         found[image_id].append((f"{name} (crowd)", NOT_A_HEAD) if is_crowd else (name, _mark(annotation)))

@@ -32,7 +32,7 @@ def _task(task: Any) -> Marks:
     links = [value for value in data.values() if isinstance(value, str)]
     photo = next((link for link in links if is_image(link) or is_image(link.partition("?")[0])), None)
     if photo is None:
-        raise GtbuildError(f"task {task.get('id')} names no photo")
+        raise GtbuildError(f"task {task.get('id')} names no photo; remove it and export again")
     if "data" in task:
         annotation = _chosen_annotation(task, photo)
         regions, labelled = _regions(annotation["result"] if annotation else []), annotation is not None
@@ -85,11 +85,8 @@ def _mark(region: dict[str, Any], size_wh: tuple[float, float] | None) -> Mark:
     if "height" not in region:  # A keypoint's `width` is only how large the dot was drawn.
         return point(x, y)
     # (x, y) is the corner about which the box was turned, and a percent is not as long in x as in y.
-    width, height, angle = (
-        float(region["width"]),
-        float(region["height"]),
-        math.radians(region.get("rotation") or 0),
-    )
+    width, height = float(region["width"]), float(region["height"])
+    angle = math.radians(region.get("rotation") or 0)
     aspect = size_wh[0] / size_wh[1] if size_wh else 1
     x += (width * math.cos(angle) - height / aspect * math.sin(angle)) / 2
     y += (width * aspect * math.sin(angle) + height * math.cos(angle)) / 2

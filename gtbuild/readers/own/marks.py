@@ -71,7 +71,7 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
     """Tools write 0, or nothing, for a size that they do not know."""
     size = float(width or 0), float(height or 0)
     if not all(side == 0 or 1 <= abs(side) <= MAX_PIXELS for side in size):
-        raise GtbuildError(f"states a picture size of {size[0]:g} x {size[1]:g}")
+        raise GtbuildError(f"states a picture size of {size[0]:g} x {size[1]:g}; correct or remove it")
     return size if min(size) > 0 else None
 
 

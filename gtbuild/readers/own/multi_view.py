@@ -25,12 +25,12 @@ from gtbuild.readers.own.view_photos import find_pictures, name_key
 from gtbuild.readers.scene_search import NO_PHOTOS, SceneSearch
 from gtbuild.records import NO_HEADS, Camera, FrameSource, Labels, SceneSource
 
-_KEYS = ("frame", "view", "person")
-_WANTED = "a table with the columns frame, view, person, x and y"
+_KEYS = {"frame", "view", "person"}
+_WANTED = "one table with the columns frame, view, person, x and y"
 
 
 RowsOf = dict[str, dict[str, list[int]]]  # By frame and view.
-Pictures = dict[tuple[str, str], str]  # The same.
+Pictures = dict[tuple[str, str], str]  # Photos' names, by frame and view.
 
 
 def find_scenes(search: SceneSearch) -> list[SceneSource]:
@@ -42,10 +42,8 @@ def find_scenes(search: SceneSearch) -> list[SceneSource]:
         if not has_shape(search.manifest.columns):
             keys = {row: (f, v) for f in rows_of for v, rows in rows_of[f].items() for row in rows}
             settle_width_and_height(table, [pictures.get(keys[row]) for row in sorted(keys)], photos)
-        heads, cameras = (
-            _Heads(table, search, path),
-            [_camera(view, pictures, photos, search) for view in views],
-        )
+        heads = _Heads(table, search, path)
+        cameras = [_camera(view, pictures, photos, search) for view in views]
         search.remarks.append(f"Labels: table{as_option(table.reading())}")
         _check(heads, rows_of, cameras, search)
         frames = []
@@ -139,18 +137,10 @@ def _the_table(search: SceneSearch) -> tuple[str, Table]:
     for path in list_label_files(search.manifest, search.files, search.labels_root, TABLE_SUFFIXES):
         try:
             with blaming(path, _WANTED):
-                found = [
-                    find_table(rows, search.manifest.columns)
-                    for rows in sheets_of(path).values()
-                    if any(map(any, rows))
-                ]
-                if not (
-                    found := [
-                        table
-                        for table in found
-                        if has_shape(table.roles) and set(_KEYS) <= table.roles.keys()
-                    ]
-                ):
+                sheets = [rows for rows in sheets_of(path).values() if any(map(any, rows))]
+                found = [find_table(rows, search.manifest.columns) for rows in sheets]
+                found = [table for table in found if has_shape(table.roles) and table.roles.keys() >= _KEYS]
+                if not found:
                     raise NotLabelsError(
                         "its header lacks some; name them with --columns frame=1,view=2,person=3,x=4,y=5"
                     )
@@ -163,12 +153,12 @@ def _the_table(search: SceneSearch) -> tuple[str, Table]:
             if tables
             else some_of(problems, 2)
         )
-        raise GtbuildError(f"{search.labels_root or search.root}: needs one {_WANTED[2:]}. {why}")
+        raise GtbuildError(f"{search.labels_root or search.root}: needs {_WANTED}. {why}")
     return tables[0]
 
 
-def _rows_by_frame_and_view(table: Table) -> dict[str, dict[str, list[int]]]:
-    rows_of: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+def _rows_by_frame_and_view(table: Table) -> RowsOf:
+    rows_of: RowsOf = defaultdict(lambda: defaultdict(list))
     frames, views = dict[str, str](), dict[str, str]()  # The first spelling of each.
     for row, (frame, view) in enumerate(zip(table.cells("frame"), table.cells("view"), strict=True)):
         if not frame or not view:
@@ -179,7 +169,7 @@ def _rows_by_frame_and_view(table: Table) -> dict[str, dict[str, list[int]]]:
     return rows_of
 
 
-def _camera(view: str, pictures: dict[tuple[str, str], str], photos: Photos, search: SceneSearch) -> Camera:
+def _camera(view: str, pictures: Pictures, photos: Photos, search: SceneSearch) -> Camera:
     if search.manifest.photo_size:
         return Camera(view, search.shape_hw)
     shapes = (photos.shape_hw(photo) for (_, its_view), photo in pictures.items() if its_view == view)

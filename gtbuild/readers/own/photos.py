@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild.files import is_image, natural_key
-from gtbuild.images import read_shape
+from gtbuild.images import load_photo
 from gtbuild.readers.own.marks import folded
 from gtbuild.readers.own.splits import split_in_name, split_in_path, split_named
 
@@ -91,7 +91,7 @@ class Photos:
         """None for a damaged photo, which the build names later."""
         if name not in self._shapes:
             try:
-                self._shapes[name] = read_shape(self.root + name)
+                self._shapes[name] = load_photo(self.root + name).shape_hw
             except GtbuildError:
                 self._shapes[name] = None
         return self._shapes[name]

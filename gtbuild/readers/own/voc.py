@@ -17,4 +17,4 @@ def _mark(thing: Element) -> Mark:
         return bounds([[thing.findtext(f"bndbox/{axis}{end}") for axis in "xy"] for end in ("min", "max")])
     if thing.find("point") is not None:
         return point(thing.findtext("point/x"), thing.findtext("point/y"))
-    raise GtbuildError("has an <object> with neither <bndbox> nor <point>")
+    raise GtbuildError("has an <object> with neither <bndbox> nor <point>; fix or remove it")
