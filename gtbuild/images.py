@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 
 from gtbuild.errors import GtbuildError, blaming
 from gtbuild.files import is_image, natural_key, walk
-from gtbuild.limits import MAX_PIXELS
+from gtbuild.limits import MAX_JPEG_SIDE, MAX_PIXELS
 
 JPEG_QUALITY = 95
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
@@ -58,19 +58,27 @@ class Photo:
 
     def encoded(self) -> bytes:
         """The original file when it has the working size, else a JPEG of the resized picture."""
-        return self.original_bytes if self.shape_hw == self.original_shape_hw else encode(self.rgb)
+        return self.original_bytes if self.shape_hw == self.original_shape_hw else self._new_jpeg()
 
     def plain_jpeg(self) -> bytes:
         """A JPEG that looks the same in any reader, whether or not it knows EXIF orientations and CMYK."""
         with _open(self.original_bytes) as image:
             plain = image.format == "JPEG" and image.mode in ("RGB", "L") and self.orientation == 1
-        return self.encoded() if plain else encode(self.rgb)
+        return self.encoded() if plain else self._new_jpeg()
 
     def upright_points(self, stored_xy: np.ndarray) -> np.ndarray:
         """Carry points from the picture as stored to the upright one, at the original size."""
         swap, *mirror_xy = _UPRIGHT[self.orientation]
         points = stored_xy[:, ::-1] if swap else stored_xy
         return np.where(mirror_xy, self.original_shape_hw[::-1] - points, points)
+
+    def _new_jpeg(self) -> bytes:
+        if max(self.shape_hw) > MAX_JPEG_SIDE:  # OpenCV would return nothing, and raise nothing.
+            raise GtbuildError(
+                f"{self.name}: a side of {max(self.shape_hw):,} px is over JPEG's limit of "
+                f"{MAX_JPEG_SIDE:,}; build with a lower --max-long-side"
+            )
+        return encode(self.rgb)
 
     def _decode(self, shape_hw: tuple[int, int], mode: str) -> np.ndarray:
         with blaming(self.name, "an image"), _open(self.original_bytes) as image:

@@ -225,6 +225,12 @@ def test_limits_are_named(root):
     assert "limit of 250,000,000 pixels" in output and "limit of 1,000,000" in output
 
 
+def test_a_side_too_long_for_jpeg_is_named(root):
+    one_photo(root, [(5, 2)], Image.new("L", (40_000, 2)))
+    output = refused(*command(root, OWN, "--short-side", "4,8"))
+    assert "a.png: a side of 80,000 px" in output and "--max-long-side" in output
+
+
 def test_deeply_nested_json(root):
     write(root / "images/0001.jpg", texture()), write(root / "train.txt", "0001")
     write(root / "jsons/0001.json", "[" * 100_000 + "]" * 100_000)
