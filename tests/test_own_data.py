@@ -224,11 +224,11 @@ def test_the_beach_in_every_form(shared_data, tmp_path):
     "naming", ["cam{view}/frame_{frame:04}.jpg", "{frame}/{view}.jpg", "{view}_{frame}.jpg", None]
 )
 def test_a_table_of_views(tmp_path, naming):
-    root, rows = tmp_path / "data", [["Frame", "Camera", "Person", "x", "y"]]
+    root, rows = tmp_path / "data", [["Person", "Frame", "Camera", "x", "y"]]
     for frame in range(10, 15):
         for view in (1, 2):
             points = np.random.default_rng(frame).uniform(0, 40, (8, 2)) + np.array([16 * (view - 1), 0])
-            rows += [[frame, view, f"p{n}", *point] for n, point in enumerate(points)]
+            rows += [[f"p{n}" if n else "Max", frame, view, *point] for n, point in enumerate(points)]
             if naming:
                 write(root / naming.format(view=view, frame=frame), texture(view))
     write(root / "heads.csv", as_csv(rows, ";"))

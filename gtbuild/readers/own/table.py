@@ -66,7 +66,8 @@ def find_table(rows: Rows, told: Mapping[str, str]) -> Table:
     """Roles come from `told`, else from the header's names, else, for a split and a class, from the cells."""
     numbered = [(number, row) for number, row in enumerate(rows, 1) if any(row)]
     header, start = _header(numbered[:_ROWS_BEFORE_DATA], told)
-    data = [(number, row) for number, row in numbered[start:] if row != header and not _is_aside(row)]
+    person = roles_by_name(header).get("person")
+    data = [(number, row) for number, row in numbered[start:] if row != header and not _is_aside(row, person)]
     width = max((len(row) for _, row in data), default=0)
     if header[:1] == ["#"] and len(header) > width > 0:  # NumPy's savetxt writes `# x y`.
         header = header[1:]
@@ -140,7 +141,9 @@ def _is_data(row: list[str], numbers: int) -> bool:
     return numbers > 1 or (len(row) > 1 and partly and not _is_aside(row))
 
 
-def _is_aside(row: list[str]) -> bool:
+def _is_aside(row: list[str], person_column: int | None = None) -> bool:
     first = next(filter(None, row))
     note = first.startswith(("#", "```")) and sum(as_number(cell) is not None for cell in row) < 2
-    return note or (first[0].isalpha() and plain(first) in _FOOTERS)
+    if note or not first[0].isalpha() or plain(first) not in _FOOTERS:
+        return note
+    return row.index(first) != person_column or sum(map(bool, row)) < 5  # A person may be called Max.
