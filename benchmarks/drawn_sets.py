@@ -1,7 +1,12 @@
-"""Generated data sets of any size, for the benchmarks."""
+"""Generated data sets of any size, for the benchmarks.
+
+python benchmarks/drawn_sets.py OUT    # 30 training and 12 test scenes in CVCS's layout
+"""
 
 import io
 import json
+import sys
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -25,20 +30,27 @@ def tiny_photos(root, count):
     return root
 
 
-def cvcs_scene(root, cameras, frames, people=150, photos=True):
-    """One drawn scene in CVCS's layout and at its size."""
-    random = np.random.default_rng(0)
+def cvcs_scene(root, cameras, frames, people=(150, 151), photos=True, name="train/scene_01", seed=0):
+    """One drawn scene in CVCS's layout and at its size. `people` is the range of a frame's count."""
+    random = np.random.default_rng(seed)
     rig = place_cameras(random, cameras)
     for frame in range(frames):
-        heads, colours = place_heads(random, people), looks(random, people)
+        count = random.integers(*people)
+        heads, colours = place_heads(random, count), looks(random, count)
         for number, camera in enumerate(rig):
             pixels = camera.project(heads)[0]
             rows = zip((3 * pixels[:, ::-1]).round().tolist(), inside(pixels, SHAPE_HW), strict=True)
             info = [{"idx": n, "pixel": pixel if seen else None} for n, (pixel, seen) in enumerate(rows)]
-            output_path(root, f"train/scene_01/{frame}/json_paras/{number}.json").write_text(
-                json.dumps({"image_info": info})
-            )
+            labels = output_path(root, f"{name}/{frame}/json_paras/{number}.json")
+            labels.write_text(json.dumps({"image_info": info}))
             if photos:
                 photo = encode(resize(draw_view(camera, heads, colours), (1080, 1920)))
-                output_path(root, f"train/scene_01/{frame}/jpgs/{number}.jpg").write_bytes(photo)
+                output_path(root, f"{name}/{frame}/jpgs/{number}.jpg").write_bytes(photo)
     return root
+
+
+if __name__ == "__main__":
+    # Every scene has cameras of its own, so none of the test cameras is seen in training.
+    for seed in range(42):
+        split, cameras, frames = ("train", 8, 4) if seed < 30 else ("val", 12, 2)
+        cvcs_scene(Path(sys.argv[1]), cameras, frames, (60, 180), name=f"{split}/scene_{seed:02}", seed=seed)

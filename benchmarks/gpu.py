@@ -19,13 +19,14 @@ import numpy as np
 import torch
 from scipy.io import savemat
 
+from gtbuild.shards.reader import open_shards
 from gtbuild_cli.ground_truth import main as gtbuild
 from gtbuild_models.crops import Batch
 from gtbuild_models.device import Device, default_workers, pick_device
 from gtbuild_models.loop import Trainer
 from gtbuild_models.networks import create_network
 from gtbuild_models.recipe import Recipe
-from gtbuild_models.splits import Split, choose_split, open_single_view
+from gtbuild_models.splits import Split, choose_split
 from gtbuild_models.train import CountingTask
 
 PHOTOS, SIZE_WH, HEADS = 32, (1024, 768), 500
@@ -40,7 +41,7 @@ def made_up_split(folder: Path) -> Split:
         savemat(f"{stem}_ann.mat", {"annPoints": random.uniform(0, SIZE_WH, (HEADS, 2))})
     options = ["--dataset", "qnrf", "--scale", "knn", "--root", str(root), "--out", str(folder / "shards")]
     gtbuild(["scale-maps", *options], standalone_mode=False)
-    return choose_split(open_single_view(folder / "shards"), 0, None, official=True)
+    return choose_split(open_shards(folder / "shards"), 0, None, official=True)
 
 
 def new_task(split: Split, recipe: Recipe, device: Device, workers: int) -> CountingTask:

@@ -24,9 +24,10 @@ import numpy as np
 import torch
 
 from gtbuild import density_map
+from gtbuild.shards.reader import open_shards
 from gtbuild_models.crops import CROPS_PER_PHOTO, KEPT_PIXELS, CropRounds, batches
 from gtbuild_models.recipe import Recipe
-from gtbuild_models.splits import Subset, choose_split, open_single_view
+from gtbuild_models.splits import Subset, choose_split
 
 STRIDE = 4
 
@@ -77,7 +78,7 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    samples = choose_split(open_single_view(options.data), 0, None, official=True).train
+    samples = choose_split(open_shards(options.data), 0, None, official=True).train
     with tempfile.TemporaryDirectory() as temporary:
         write_loose_files(samples, Path(temporary))
         print(f"{len(samples)} photos; crops per second")

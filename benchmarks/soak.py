@@ -85,7 +85,7 @@ def soak(scratch, kills):
             "cvcs",
             "--labels-only",
             "--root",
-            drawn["cvcs_scene"](scratch / "views", 4, 150, 40, False),
+            drawn["cvcs_scene"](scratch / "views", 4, 150, (40, 41), False),
         ],
     ]
     for number, words in enumerate(commands, 1):

@@ -13,13 +13,13 @@ import torch
 from gtbuild.density import map_shape
 from gtbuild.errors import GtbuildError, blaming
 from gtbuild.images import load_photo, open_photo
+from gtbuild.manifest import SCALE_MAPS
 from gtbuild_models.checkpoint import load_checkpoint
-from gtbuild_models.density_network import PAD_RGB, SIDE_MULTIPLE_PX, UNIT_AREA_PX, DensityNetwork
+from gtbuild_models.density_network import UNIT_AREA_PX, DensityNetwork, padded
 from gtbuild_models.device import Device, pick_device
 from gtbuild_models.metrics import rebin
 from gtbuild_models.networks import create_network
-from gtbuild_models.run_folder import model_files
-from gtbuild_models.splits import KIND
+from gtbuild_models.run_folder import only_model
 from gtbuild_models.weights import load_exactly
 
 # Both are multiples of the coarsest stride, so all tiles pool on the whole image's grid.
@@ -63,16 +63,11 @@ class Counter:
     @classmethod
     def load(cls, run: Path | str, device: str = "auto") -> "Counter":
         """Load a run folder's model, or a model file."""
-        path, *other_folds = model_files(Path(run))
-        if other_folds:
-            raise GtbuildError(f"{run}: holds a model for each fold. Choose one, such as {path.parent}.")
-        checkpoint = load_checkpoint(path)
+        checkpoint = load_checkpoint(path := only_model(Path(run)))
         with blaming(path, "a model"):
             settings = checkpoint.header["settings"]
-            if settings["kind"] != KIND:
-                raise GtbuildError(
-                    f"is a model for {settings['kind']}, which this gtbuild lacks. Upgrade it."
-                )
+            if settings["kind"] != SCALE_MAPS:
+                raise GtbuildError("is a multi-view model. Use it with multi-view shards, or `SceneCounter`.")
             with torch.device("meta"):  # Random weights would take longer than the real ones.
                 network = create_network(settings["model"])
             load_exactly(network.to_empty(device="cpu"), checkpoint.groups["model"], path)
@@ -114,12 +109,8 @@ class Counter:
 
     @torch.inference_mode()
     def _cells(self, rgb: np.ndarray) -> np.ndarray:
-        below, right = (-side % SIDE_MULTIPLE_PX for side in rgb.shape[:2])
-        padded = cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_CONSTANT, value=PAD_RGB)
         with self.device.autocast():
-            density = self.network(
-                self.device.put(torch.from_numpy(padded))[None].permute(0, 3, 1, 2)
-            ).density
+            density = self.network(self.device.images(torch.from_numpy(padded(rgb))[None])).density
         rows, columns = map_shape(rgb.shape[:2], self.network.stride)
         return density[0, 0, :rows, :columns].cpu().numpy() * (self.network.stride**2 / UNIT_AREA_PX)
 

@@ -5,30 +5,27 @@ state, and any number of workers or processes see the same data.
 """
 
 import math
-import signal
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import count, islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, get_worker_info
+from torch.utils.data import get_worker_info
 
 from gtbuild.density import BANDS, assign_bands, band_maps
-from gtbuild.errors import GtbuildError
 from gtbuild.shards.samples import Sample
 from gtbuild_models.density_network import PAD_RGB
+from gtbuild_models.loading import prepared
 from gtbuild_models.recipe import Recipe
-from gtbuild_models.stopping import STOP_SIGNALS
 
 # Decoding a photo costs as much as many crops, so each decoded photo gives several. They are
 # shuffled with those of the other photos of a round, which keeps the batches varied.
 CROPS_PER_PHOTO = 16
 ROUND_PIXELS = 1 << 24
 KEPT_PIXELS = 1 << 28  # Decoded photos that stay in memory, over all workers: about 1 GB.
-_GRACE_S = 60
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
@@ -37,7 +34,7 @@ class Batch(NamedTuple):
     bands: Tensor  # (B, 4, H / stride, W / stride) heads per cell
 
 
-class CropRounds(Dataset[Batch | GtbuildError]):
+class CropRounds:
     """Item r holds the crops of `steps_per_round` steps in a row."""
 
     def __init__(
@@ -56,13 +53,7 @@ class CropRounds(Dataset[Batch | GtbuildError]):
         self._kept: dict[int, tuple[Sample, np.ndarray]] = {}
         self._room_pixels = kept_pixels
 
-    def __getitem__(self, number: int) -> Batch | GtbuildError:
-        try:
-            return self._round(number)
-        except GtbuildError as error:
-            return error  # Raised in a worker, it would reach the user inside a traceback.
-
-    def _round(self, number: int) -> Batch:
+    def __getitem__(self, number: int) -> Batch:
         random = np.random.default_rng([self.recipe.seed, number])
         batch_size, side = self.recipe.batch_shape(number * self.steps_per_round)
         crops = self.steps_per_round * batch_size
@@ -98,7 +89,9 @@ class CropRounds(Dataset[Batch | GtbuildError]):
         self, sample: Sample, rgb: np.ndarray, side: int, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         window = round(side * self.recipe.max_zoom ** random.uniform(-1, 1))
-        left, top = self._corner_xy(sample, window, random)
+        left, top = crop_corner(
+            sample.points_xy, sample.shape_hw, window, self.recipe.head_crop_share, random
+        )
         crop = rgb[top : top + window, left : left + window]
         if crop.shape[:2] != (window, window):
             below, right = window - crop.shape[0], window - crop.shape[1]
@@ -112,15 +105,6 @@ class CropRounds(Dataset[Batch | GtbuildError]):
             crop, points_xy[:, 0] = cv2.flip(crop, 1), side - points_xy[:, 0]
         return crop, self._band_maps(sample, heads, points_xy, zoom, side)
 
-    def _corner_xy(self, sample: Sample, window: int, random: np.random.Generator) -> tuple[int, int]:
-        height, width = sample.shape_hw
-        if sample.count and random.random() < self.recipe.head_crop_share:
-            x, y = sample.points_xy[random.integers(sample.count)].tolist()
-            x, y = x - window * random.random(), y - window * random.random()
-        else:  # Overshooting and clamping covers the borders as often as the middle.
-            x, y = width * random.random() - window / 2, height * random.random() - window / 2
-        return int(max(min(x, width - window), 0)), int(max(min(y, height - window), 0))
-
     def _band_maps(
         self, sample: Sample, heads: np.ndarray, points_xy: np.ndarray, zoom: float, side: int
     ) -> np.ndarray:
@@ -133,32 +117,28 @@ class CropRounds(Dataset[Batch | GtbuildError]):
         return band_maps(points_xy, sigmas_px, band, (side, side), self.stride)
 
 
+def crop_corner(
+    points_xy: np.ndarray,
+    shape_hw: tuple[int, int],
+    window: int,
+    head_share: float,
+    random: np.random.Generator,
+) -> tuple[int, int]:
+    """Left and top of a random square in a photo, which for a share of the draws holds a head."""
+    height, width = shape_hw
+    if len(points_xy) and random.random() < head_share:
+        x, y = points_xy[random.integers(len(points_xy))].tolist()
+        x, y = x - window * random.random(), y - window * random.random()
+    else:  # Overshooting and clamping covers the borders as often as the middle.
+        x, y = width * random.random() - window / 2, height * random.random() - window / 2
+    return int(max(min(x, width - window), 0)), int(max(min(y, height - window), 0))
+
+
 def batches(rounds: CropRounds, first_step: int, workers: int, pin: bool) -> Iterator[Batch]:
-    """The batches of `first_step` and all later steps. Workers prepare rounds ahead of time."""
-    first_round, skipped = divmod(first_step, rounds.steps_per_round)
-    loader = DataLoader(
-        rounds,
-        batch_size=None,
-        sampler=count(first_round),
-        num_workers=workers,
-        pin_memory=pin,
-        prefetch_factor=1 if workers else None,
-        worker_init_fn=_start_worker,
+    """The batches of `first_step` and all later steps."""
+    first_round, skipped = divmod(first_step, steps := rounds.steps_per_round)
+    in_steps = (
+        map(Batch, crops.images.chunk(steps), crops.bands.chunk(steps))
+        for crops in prepared(rounds.__getitem__, first_round, workers, pin)
     )
-    return islice(
-        (batch for crops in loader for batch in _split(crops, rounds.steps_per_round)), skipped, None
-    )
-
-
-def _split(crops: Batch | GtbuildError, steps: int) -> Iterator[Batch]:
-    if isinstance(crops, GtbuildError):
-        raise crops
-    return map(Batch, crops.images.chunk(steps), crops.bands.chunk(steps))
-
-
-def _start_worker(_number: int) -> None:
-    for number in STOP_SIGNALS:  # The trainer ends its step, saves, and then ends its workers.
-        signal.signal(number, signal.SIG_IGN)
-    if hasattr(signal, "alarm"):  # Ignored for good, SIGTERM could not end a worker that hangs.
-        signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_GRACE_S))
-    cv2.setNumThreads(0)
+    return islice(chain.from_iterable(in_steps), skipped, None)

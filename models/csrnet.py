@@ -4,20 +4,21 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from gtbuild_models.backbone import Backbone
 from gtbuild_models.density_network import DensityHead, DensityNetwork, Prediction
-from gtbuild_models.vgg import conv_relu
+from gtbuild_models.vgg import Vgg, conv_relu
 
-DECODER_CHANNELS = (512, 512, 512, 512, 256, 128, 64)
+DECODER_CHANNELS = (512, 512, 512, 256, 128, 64)
 
 
 class CsrNet(DensityNetwork):
-    stride = 8
+    """CSRNet's decoder fits any backbone, given the channels and the stride of its last level."""
 
-    def __init__(self) -> None:
-        super().__init__(vgg_blocks=4)
-        self.decoder = nn.Sequential(*(conv_relu(*pair, dilation=2) for pair in pairwise(DECODER_CHANNELS)))
-        self.head = DensityHead(DECODER_CHANNELS[-1])
+    def __init__(self, backbone: Backbone | None = None, channels: int = 512, stride: int = 8) -> None:
+        super().__init__(backbone or Vgg(4))
+        widths = pairwise((channels, *DECODER_CHANNELS))
+        self.decoder = nn.Sequential(*(conv_relu(*pair, dilation=2) for pair in widths))
+        self.head, self.stride = DensityHead(DECODER_CHANNELS[-1]), stride
 
     def forward(self, images: Tensor) -> Prediction:
-        (conv4,) = self.backbone_levels(images, first_block=4)
-        return Prediction(self.head(self.decoder(conv4)), [])
+        return self.prediction(self.decoder(self.last_level(images)))

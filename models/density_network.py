@@ -1,12 +1,15 @@
 """What all single-view counting networks share: their input, their output and its unit."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gtbuild_models.vgg import Vgg
+from gtbuild_models.backbone import ImageNetwork
 
 # Networks predict heads per 16 x 16 pixels. Crowds are then near 1 at every stride, where
 # ordinary initialisations and learning rates work; heads per pixel are near 0.001.
@@ -14,6 +17,11 @@ UNIT_AREA_PX = 256
 # Sides of an input are multiples of this, the coarsest stride, so that all levels line up.
 SIDE_MULTIPLE_PX = 32
 PAD_RGB = (124, 116, 104)  # ImageNet's mean, which the backbone sees as zero.
+
+
+def padded(rgb: np.ndarray) -> np.ndarray:
+    below, right = (-side % SIDE_MULTIPLE_PX for side in rgb.shape[:2])
+    return cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_CONSTANT, value=PAD_RGB)
 
 
 class BandPrediction(NamedTuple):
@@ -27,7 +35,8 @@ class Prediction(NamedTuple):
     """Density (B, 1, h, w) in heads per `UNIT_AREA_PX`; in training also the branches' maps."""
 
     density: Tensor
-    branches: list[BandPrediction]
+    branches: Sequence[BandPrediction]
+    features: Tensor  # What the density was read from.
 
 
 class DensityHead(nn.Conv2d):
@@ -44,19 +53,11 @@ class DensityHead(nn.Conv2d):
             return F.softplus(super().forward(maps.float()))
 
 
-class DensityNetwork(nn.Module):
-    """Takes RGB images (B, 3, H, W) with values from 0 to 255, and returns a `Prediction`."""
+class DensityNetwork(ImageNetwork):
+    """Returns a `Prediction` whose cells are `stride` pixels wide."""
 
     stride: int
-    mean: Tensor
-    std: Tensor
+    head: DensityHead
 
-    def __init__(self, vgg_blocks: int) -> None:
-        super().__init__()
-        self.backbone = Vgg(vgg_blocks)
-        # Buffers, so that the normalisation travels with the weights.
-        self.register_buffer("mean", 255 * torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1))
-        self.register_buffer("std", 255 * torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1))
-
-    def backbone_levels(self, images: Tensor, first_block: int) -> list[Tensor]:
-        return self.backbone((images - self.mean) / self.std, first_block)
+    def prediction(self, features: Tensor, branches: Sequence[BandPrediction] = ()) -> Prediction:
+        return Prediction(self.head(features), branches, features)

@@ -36,6 +36,10 @@ class Device:
     def put(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.where, non_blocking=True)
 
+    def images(self, pixels: Tensor) -> Tensor:
+        """(B, H, W, 3) as the networks take it: here, and with the colours second."""
+        return self.put(pixels).permute(0, 3, 1, 2)
+
 
 def pick_device(name: str = "auto", fp32: bool = False) -> Device:
     """CUDA if there is one, in the 16-bit type that the hardware computes natively, if any."""

@@ -15,7 +15,7 @@ from gtbuild_models.pictures import draw_scatter
 from gtbuild_models.reporter import Reporter
 from gtbuild_models.run_folder import differences, model_files
 from gtbuild_models.scoring import counts_of, score_samples, summarise
-from gtbuild_models.splits import Subset, folds_of, role_of
+from gtbuild_models.splits import Subset, fingerprints, folds_of, role_of
 from gtbuild_models.tables import write_csv
 
 
@@ -29,7 +29,7 @@ class Evaluation:
         stem.parent.mkdir(parents=True, exist_ok=True)
         table, plot = (stem.with_name(stem.name + suffix) for suffix in (".csv", ".png"))
         write_csv(table, self.rows)
-        draw_scatter(plot, *counts_of(self.rows), f"{len(self.rows)} photos, MAE {self.summary['mae']:.1f}")
+        draw_scatter(plot, *counts_of(self.rows), f"MAE {self.summary['mae']:.1f} over {len(self.rows)}")
         return [table, plot]
 
 
@@ -107,16 +107,14 @@ def _samples_to_score(header: dict[str, Any], shards: Shards, split: str) -> Sub
     return Subset(shards, [index for index, role in enumerate(roles) if role == split])
 
 
-def _is_among(sample: Sample, fingerprints: dict[str, str]) -> bool:
-    return sample.name in fingerprints and same_photo(
-        sample.fingerprint, bytes.fromhex(fingerprints[sample.name])
-    )
+def _is_among(sample: Sample, known: dict[str, str]) -> bool:
+    return sample.name in known and same_photo(sample.fingerprint, bytes.fromhex(known[sample.name]))
 
 
 def _seen_in_training(header: dict[str, Any], samples: Subset, split: str, allowed: bool) -> list[str]:
     """Name the samples that the run learned from, under any name, or refuse them."""
     known = header["samples"]["train"] | (header["samples"]["val"] if split == "test" else {})
-    scored = samples.fingerprints()
+    scored = fingerprints(samples)
     names = list(scored)
     groups = copy_groups([bytes.fromhex(text) for text in (*scored.values(), *known.values())])
     seen = sorted(i for group in groups if max(group) >= len(names) for i in group if i < len(names))

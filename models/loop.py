@@ -17,9 +17,9 @@ from gtbuild_models import run_folder
 from gtbuild_models.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from gtbuild_models.device import Device
 from gtbuild_models.optimizer import Optimizer
-from gtbuild_models.recipe import Recipe
 from gtbuild_models.reporter import Reporter
 from gtbuild_models.run_log import RunLog
+from gtbuild_models.schedule import Schedule
 from gtbuild_models.stopping import Limits
 from gtbuild_models.task import Task
 from gtbuild_models.team import ALONE, Team
@@ -37,16 +37,16 @@ class Trainer:
     def __init__(
         self,
         task: Task,
-        recipe: Recipe,
+        schedule: Schedule,
         device: Device,
         run: Path,
         header: dict[str, Any],
         team: Team = ALONE,
     ) -> None:
-        self.task, self.recipe, self.device, self.run, self.header = task, recipe, device, run, header
+        self.task, self.schedule, self.device, self.run, self.header = task, schedule, device, run, header
         device.place(task.network.train())
         self.average = copy.deepcopy(task.network).eval().requires_grad_(False)
-        self.optimizer = Optimizer(task.network, recipe, device)
+        self.optimizer = Optimizer(task.network, schedule, device)
         self.step, self.minutes, self.stuck_steps = 0, 0.0, 0
         self.rows: list[dict[str, float]] = []
         self.best: dict[str, Any] = {}
@@ -58,7 +58,7 @@ class Trainer:
 
     def fit(self, limits: Limits, reporter: Reporter) -> dict[str, Any]:
         """Train until the schedule or a limit ends. Returns the step and scores of the saved model."""
-        last_step = min(self.recipe.steps, limits.max_steps or self.recipe.steps)
+        last_step = min(self.schedule.steps, limits.max_steps or self.schedule.steps)
         with closing(RunLog(self.run, self.rows, self.step, self.team.leads)) as log:
             with limits.deferring_signals(), reporter.progress("Training", last_step - self.step) as advance:
                 saved_s = time.monotonic()
@@ -77,7 +77,7 @@ class Trainer:
             scored = self._is_validation_step()
             chosen, weights = (self.best, self.best_weights) if scored else self._better_model(log, reporter)
             self._publish(chosen, weights, log)
-        return chosen
+        return chosen | {"trained_steps": self.step, "steps": self.schedule.steps}
 
     def _stretches(
         self, last_step: int, limits: Limits, log: RunLog, advance: Callable[[int], None]
@@ -97,8 +97,8 @@ class Trainer:
                 yield stopping
 
     def _is_validation_step(self) -> bool:
-        every = math.ceil(self.recipe.steps / self.recipe.validations)
-        return self.step % every == 0 or self.step == self.recipe.steps
+        every = math.ceil(self.schedule.steps / self.schedule.validations)
+        return self.step % every == 0 or self.step == self.schedule.steps
 
     def train_step(self, batch: Any) -> dict[str, Tensor]:
         with self.device.autocast():
@@ -106,12 +106,16 @@ class Trainer:
         self.optimizer.step(result.losses["loss"], self.step)
         self.step += 1
         self._update_average()
-        spreads = {"output spread": result.output.std(), "target spread": result.target.std()}
+        spreads = {
+            name: values.std(correction=0)
+            for name, values in (("output spread", result.output), ("target spread", result.target))
+            if values is not None
+        }
         return {name: value.detach() for name, value in (result.losses | spreads).items()}
 
     def _update_average(self) -> None:
         # Early on the average is short, or it would still hold the untrained weights.
-        decay = min(self.recipe.average_decay, self.step / (self.step + 20))
+        decay = min(self.schedule.average_decay, self.step / (self.step + 20))
         pairs = zip(self.average.parameters(), self.task.network.parameters(), strict=True)
         averaged, trained = zip(*(pair for pair in pairs if pair[1].requires_grad), strict=True)
         get_ema_multi_avg_fn(decay)(list(averaged), list(trained), None)
@@ -126,9 +130,9 @@ class Trainer:
         weights_sum = sum(weights.sum() for weights in self.average.parameters())
         if not math.isfinite(means["loss"] + weights_sum):
             raise self._failure("the loss or the weights became NaN or infinite")
-        flat = means.pop("output spread") < STUCK_SPREAD_RATIO * means.pop("target spread")
+        flat = means.pop("output spread", 0) < STUCK_SPREAD_RATIO * means.pop("target spread", 0)
         self.stuck_steps = self.stuck_steps + len(window) if flat else 0
-        if self.stuck_steps >= STUCK_STEPS and self.step > self.recipe.warmup_steps:
+        if self.stuck_steps >= STUCK_STEPS and self.step > self.schedule.warmup_steps:
             raise self._failure(f"the output has been stuck at a constant for {self.stuck_steps} steps")
         return means
 

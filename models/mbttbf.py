@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from gtbuild_models.density_network import BandPrediction, DensityHead, DensityNetwork, Prediction
 from gtbuild_models.fusion import CHANNELS, AttentionFusion, ConcatBlock, Features, resample
-from gtbuild_models.vgg import conv_relu
+from gtbuild_models.vgg import Vgg, conv_relu
 
 BOTTOM_TOP, TOP_BOTTOM = "bottom_top", "top_bottom"
 LEVEL_CHANNELS = (256, 512, 512, 128)
@@ -21,13 +21,13 @@ class Baseline(DensityNetwork):
     stride = 32
 
     def __init__(self, channels: int = LEVEL_CHANNELS[-1]) -> None:
-        super().__init__(vgg_blocks=5)
+        super().__init__(Vgg(5))
         self.conv6 = nn.Sequential(nn.MaxPool2d(2), conv_relu(512, LEVEL_CHANNELS[-1], size=1))
         self.head = DensityHead(channels)
 
     def forward(self, images: Tensor) -> Prediction:
         (conv5,) = self.backbone_levels(images, first_block=5)
-        return Prediction(self.head(self.conv6(conv5)), [])
+        return self.prediction(self.conv6(conv5))
 
 
 class MultiScale(Baseline):
@@ -48,8 +48,7 @@ class MultiScale(Baseline):
                 zip(self.reductions, maps, LEVEL_SCALES, strict=True)
             )
         ]
-        fused, branches = self.fuse(levels)
-        return Prediction(self.head(fused), branches)
+        return self.prediction(*self.fuse(levels))
 
     def fuse(self, levels: list[Features]) -> tuple[Tensor, list[BandPrediction]]:
         finest = levels[0].maps

@@ -1,5 +1,7 @@
 """Counting errors."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -18,6 +20,18 @@ def count_errors(predicted: ArrayLike, labelled: ArrayLike) -> dict[str, float |
         "nae": float(relative.mean()) if len(relative) else None,
         "bias": float(errors.mean()),
     }
+
+
+def validation_errors(pairs: Sequence[tuple[float, float]]) -> dict[str, float]:
+    """Of predicted and labelled counts. There are none without validation data."""
+    errors = count_errors(*np.transpose(pairs)) if pairs else {}
+    return {name: error for name, error in errors.items() if name != "nae" and error is not None}
+
+
+def best_factor(predicted: ArrayLike, labelled: ArrayLike) -> float:
+    """The factor on the predictions that gives the least MAE: a weighted median of the ratios."""
+    weights = np.maximum(predicted, 1e-9)
+    return float(np.quantile(np.divide(labelled, weights), 0.5, weights=weights, method="inverted_cdf"))
 
 
 def errors_by_crowd_size(predicted: ArrayLike, labelled: ArrayLike) -> list[dict[str, object]]:

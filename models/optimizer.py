@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from gtbuild_models.device import Device
-from gtbuild_models.recipe import Recipe
+from gtbuild_models.schedule import Schedule
 
 _LOSS_SCALE = "loss_scale"
 
@@ -14,16 +14,16 @@ _LOSS_SCALE = "loss_scale"
 class Optimizer:
     """Parameters inside any module named `backbone` take the backbone's rate, the others the head's."""
 
-    def __init__(self, network: nn.Module, recipe: Recipe, device: Device) -> None:
-        self.recipe, self.device = recipe, device
+    def __init__(self, network: nn.Module, schedule: Schedule, device: Device) -> None:
+        self.schedule, self.device = schedule, device
         trained = {name: weights for name, weights in network.named_parameters() if weights.requires_grad}
         backbone = {name: weights for name, weights in trained.items() if "backbone" in name.split(".")}
         head = {name: weights for name, weights in trained.items() if name not in backbone}
         self.weights = backbone | head
         self.adam = torch.optim.Adam(
             [
-                {"params": list(backbone.values()), "peak_lr": recipe.backbone_lr},
-                {"params": list(head.values()), "peak_lr": recipe.head_lr},
+                {"params": list(backbone.values()), "peak_lr": schedule.backbone_lr},
+                {"params": list(head.values()), "peak_lr": schedule.head_lr},
             ],
             betas=(0.9, 0.99),
             fused=True,
@@ -35,11 +35,11 @@ class Optimizer:
 
     def step(self, loss: Tensor, step: int) -> None:
         for group in self.adam.param_groups:
-            group["lr"] = group["peak_lr"] * self.recipe.lr_factor(step)
+            group["lr"] = group["peak_lr"] * self.schedule.lr_factor(step)
         self.scaler.scale(loss).backward()
-        if self.recipe.max_gradient_norm:
+        if self.schedule.max_gradient_norm:
             self.scaler.unscale_(self.adam)
-            nn.utils.clip_grad_norm_(self.weights.values(), self.recipe.max_gradient_norm)
+            nn.utils.clip_grad_norm_(self.weights.values(), self.schedule.max_gradient_norm)
         self.scaler.step(self.adam)
         self.scaler.update()
         self.adam.zero_grad()

@@ -12,7 +12,10 @@ from gtbuild.files import atomic_path
 
 def draw_curves(path: Path, rows: Sequence[Mapping[str, float]]) -> None:
     figure = Figure(figsize=(10, 4))
-    panels = {"training loss": ("loss",), "validation error (heads)": ("val_mae", "val_rmse", "val_game")}
+    panels = {
+        "training loss": ("loss",),
+        "validation error": ("val_mae", "val_rmse", "val_game", "val_error"),
+    }
     for axes, (title, prefixes) in zip(figure.subplots(1, 2, sharex=True), panels.items(), strict=True):
         for name in sorted({name for row in rows for name in row if name.startswith(prefixes)}):
             steps, values = zip(*((row["step"], row[name]) for row in rows if name in row), strict=True)
@@ -41,8 +44,17 @@ def heat_map(rgb: np.ndarray, density: np.ndarray, count: float) -> np.ndarray:
     """The photo under its density map (same height and width), with the count in a corner."""
     # The floor keeps the faint noise on an empty scene from being stretched into a crowd.
     level = np.sqrt(np.minimum(density / max(np.quantile(density, 0.999), 1e-3), 1), dtype=np.float32)
+    return _overlay(rgb, level, np.minimum(2 * level, np.float32(0.6)), count)
+
+
+def weight_map(rgb: np.ndarray, weights: np.ndarray, region: np.ndarray, count: float) -> np.ndarray:
+    """The photo's region under its weights, from blue (0) to red (1), with the weighted count."""
+    level, opacity = (cv2.resize(part, rgb.shape[1::-1]) for part in (weights, region * np.float32(0.55)))
+    return _overlay(rgb, level, opacity, count)
+
+
+def _overlay(rgb: np.ndarray, level: np.ndarray, opacity: np.ndarray, count: float) -> np.ndarray:
     colours = cv2.applyColorMap((255 * level).astype(np.uint8), cv2.COLORMAP_TURBO)
-    opacity = np.minimum(2 * level, np.float32(0.6))
     picture = cv2.blendLinear(rgb, cv2.cvtColor(colours, cv2.COLOR_BGR2RGB), 1 - opacity, opacity)
     label, size = f"{count:.0f}", max(min(rgb.shape[:2]) / 500, 0.4)
     (width, height), margin = cv2.getTextSize(label, cv2.FONT_HERSHEY_SIMPLEX, size, 2)[0], round(8 * size)

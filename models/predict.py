@@ -14,7 +14,8 @@ from gtbuild_models.counter import Counter, CrowdMap
 from gtbuild_models.pictures import heat_map
 from gtbuild_models.tables import write_csv
 
-HEAT_MAP_SUFFIX, DENSITY_SUFFIX = ".heatmap.jpg", ".density.npy"
+HEAT_MAP_SUFFIX, WEIGHT_MAP_SUFFIX, DENSITY_SUFFIX = ".heatmap.jpg", ".weights.jpg", ".density.npy"
+SAME_PROPORTIONS = 0.02
 HEAT_MAP_LONG_SIDE_PX = 2048
 TABLES = {"csv": "counts.csv", "nwpu": "submission.txt"}
 
@@ -24,7 +25,9 @@ def find_photos(inputs: Sequence[Path]) -> dict[str, Path]:
     paths = []
     for given in inputs:
         if given.is_dir():
-            found = [path for path in list_images(given) if not path.name.endswith(HEAT_MAP_SUFFIX)]
+            found = [
+                p for p in list_images(given) if not p.name.endswith((HEAT_MAP_SUFFIX, WEIGHT_MAP_SUFFIX))
+            ]
         else:
             found = [given] if given.exists() else []
         if not found:
@@ -46,13 +49,17 @@ def count_photo(counter: Counter, path: Path, mask: np.ndarray | None) -> CrowdM
     crowd = counter.predict(path)
     if mask is None:
         return crowd
-    (height, width), (mask_height, mask_width) = crowd.shape_hw, mask.shape
-    if abs(width * mask_height / (height * mask_width) - 1) > 0.02:
+    check_proportions(path, crowd.shape_hw, mask)
+    return crowd.within(mask)
+
+
+def check_proportions(path: Path | str, shape_hw: tuple[int, int], mask: np.ndarray) -> None:
+    (height, width), (mask_height, mask_width) = shape_hw, mask.shape
+    if abs(width * mask_height / (height * mask_width) - 1) > SAME_PROPORTIONS:
         raise GtbuildError(
             f"{path}: has other proportions than the {mask_width} x {mask_height} mask. "
             "Give a mask drawn on this camera's picture."
         )
-    return crowd.within(mask)
 
 
 def write_maps(out: Path, name: str, path: Path, crowd: CrowdMap, density: bool) -> None:

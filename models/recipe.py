@@ -1,57 +1,27 @@
-"""The settings that decide what a run learns. docs/training.md explains each."""
+"""The settings that decide what a single-view run learns. docs/training.md explains each."""
 
 import math
-import tomllib
-from dataclasses import dataclass, fields, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, replace
 
-from gtbuild.errors import GtbuildError, blaming
-
-RANDOM_WEIGHTS = "none"
+from gtbuild_models.schedule import Schedule, one_of, within
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(Schedule):
     seed: int = 0
     backbone_weights: str = "timm/vgg16.tv_in1k"
-    frozen_blocks: int = 2
-    # Data
-    batch_size: int = 8
-    crop_px: int = 128
-    large_crop_share: float = 0.5
-    max_zoom: float = 1.3
-    noise_std: float = 2.0
-    head_crop_share: float = 0.5
-    crowd_power: float = 0.25
-    # Loss
-    loss: str = "pyramid"
+    frozen_blocks: int = within(2, 0, 5)
+    batch_size: int = within(8, 1)
+    crop_px: int = within(128, 64, 4096, step=32)
+    large_crop_share: float = within(0.5, 0, 1)
+    max_zoom: float = within(1.3, 1, 4)
+    noise_std: float = within(2.0, 0, 20)
+    head_crop_share: float = within(0.5, 0, 1)
+    crowd_power: float = within(0.25, 0, 1)
+    loss: str = one_of("pyramid", "euclidean")
     band_weight: float = 0.3
-    # Optimiser
-    steps: int = 0  # 0: as many as `passes` over the training pixels take.
-    passes: float = 8.0
-    backbone_lr: float = 4e-5
-    head_lr: float = 7e-4
-    warmup_steps: int = 100
-    decay_share: float = 0.7
-    max_gradient_norm: float = 1.0
-    average_decay: float = 0.998
-    # Validation
-    val_share: float = 0.1
-    validations: int = 4
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value, kind = getattr(self, field.name), type(field.default)
-            if type(value) is not kind and (kind, type(value)) != (float, int):
-                raise GtbuildError(f"{field.name} must be of type {kind.__name__}, not {value!r}")
-            least, most = _RANGES.get(field.name, (0, math.inf))
-            if kind is not str and not (least <= value <= most and math.isfinite(value)):
-                raise GtbuildError(f"{field.name} must be from {least} to {most}, not {value}")
-        if self.crop_px % 32:
-            raise GtbuildError(f"crop_px must be a multiple of 32, not {self.crop_px}")
-        if self.loss not in ("pyramid", "euclidean"):
-            raise GtbuildError(f'loss must be "pyramid" or "euclidean", not {self.loss!r}')
+    passes: float = 8.0  # Over the training pixels. It decides the run's length when `steps` is 0.
+    val_share: float = within(0.1, 0, 0.9)
 
     def for_pixels(self, training_pixels: int) -> "Recipe":
         """Settle the number of steps for a training set of this size."""
@@ -68,27 +38,6 @@ class Recipe:
             return math.ceil(self.batch_size / 4), 2 * self.crop_px
         return self.batch_size, self.crop_px
 
-    def lr_factor(self, step: int) -> float:
-        """Rises over the warm-up, stays at 1, and falls to 0 over the last `decay_share` of the steps."""
-        rising = (step + 1) / max(self.warmup_steps, 1)
-        falling = (self.steps - step) / max(self.decay_share * self.steps, 1)
-        return min(rising, 1.0, falling)
-
-
-_RANGES = {
-    "frozen_blocks": (0, 5),
-    "batch_size": (1, math.inf),
-    "crop_px": (64, 4096),
-    "large_crop_share": (0, 1),
-    "max_zoom": (1, 4),
-    "noise_std": (0, 20),
-    "head_crop_share": (0, 1),
-    "crowd_power": (0, 1),
-    "decay_share": (0, 1),
-    "average_decay": (0, 0.99999),
-    "val_share": (0, 0.9),
-    "validations": (1, math.inf),
-}
 
 RECIPES = {
     "default": Recipe(),
@@ -113,17 +62,3 @@ RECIPES = {
         validations=100,
     ),
 }
-
-
-def resolve_recipe(name: str = "default", config: Path | None = None, **options: Any) -> Recipe:
-    """A named recipe, changed by a TOML file, then by the options that are not None."""
-    recipe = RECIPES[name]
-    if config:
-        with blaming(config, "TOML"):
-            changes = tomllib.loads(config.read_text(encoding="utf-8"))
-            if unknown := sorted(changes.keys() - vars(recipe).keys()):
-                raise GtbuildError(
-                    f"there is no setting {unknown[0]!r}. Choose from: {', '.join(vars(recipe))}."
-                )
-            recipe = replace(recipe, **changes)
-    return replace(recipe, **{key: value for key, value in options.items() if value is not None})

@@ -8,8 +8,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from gtbuild.errors import GtbuildError
+from gtbuild.errors import GtbuildError, blaming
 from gtbuild.files import temporary_target, write_atomically
+from gtbuild_models.checkpoint import load_checkpoint
+from gtbuild_models.multiview.recipe import STAGES
 
 MODEL = "model.safetensors"
 STATE = "state.safetensors"
@@ -28,9 +30,30 @@ def model_files(run: Path) -> list[Path]:
     if run.is_file():
         return [run]
     found = sorted(run.glob(str(fold_folder(Path(), "*") / MODEL))) or list(run.glob(MODEL))
+    if not found and (run / SETTINGS).exists():
+        raise GtbuildError(f"{run}: has no {MODEL} yet. Run its `cli train` again, perhaps with --max-steps.")
     if not found:
         raise GtbuildError(f"{run}: no {MODEL} here. Give the --out folder of `cli train`, or that file.")
     return found
+
+
+def only_model(run: Path) -> Path:
+    path, *other_folds = model_files(run)
+    if other_folds:
+        raise GtbuildError(f"{run}: holds a model for each fold. Choose one, such as {path.parent}.")
+    return path
+
+
+def kind_of(run: Path) -> str:
+    """The kind of shards that a run's model was trained on."""
+    with blaming(path := only_model(run), "a model"):
+        return str(load_checkpoint(path).header["settings"]["kind"])
+
+
+def discard(run: Path) -> None:
+    """Let a run start again. The settings go last: while they are there, so is the reason to."""
+    for name in (MODEL, STATE, LOG, CURVES, SETTINGS):
+        (run / name).unlink(missing_ok=True)
 
 
 @contextmanager
@@ -58,17 +81,18 @@ def claim(run: Path, settings: Mapping[str, Any]) -> Iterator[None]:
 
 def _refuse_other_work(run: Path, settings: dict[str, Any]) -> None:
     present = [name for name in FILES if (run / name).exists()]
-    saved = _saved_settings(run)
-    if present and (saved.keys() != settings.keys() or (MODEL in present and STATE not in present)):
+    saved = saved_settings(run)
+    has_state = any((run / stage / STATE).exists() for stage in ("", *STAGES))
+    if present and (saved.keys() != settings.keys() or (MODEL in present and not has_state)):
         raise GtbuildError(f"{run}: holds {present[0]}, but no run that can go on. Choose another --out.")
-    if STATE in present and (changes := differences(saved, settings)):
+    if has_state and (changes := differences(saved, settings)):
         raise GtbuildError(
             f"{run}: was started with other settings ({'; '.join(changes)}). "
             "Repeat those to go on, or choose another --out."
         )
 
 
-def _saved_settings(run: Path) -> dict[str, Any]:
+def saved_settings(run: Path) -> dict[str, Any]:
     try:
         return dict(json.loads((run / SETTINGS).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):

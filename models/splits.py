@@ -1,20 +1,20 @@
 """Which photos a run trains and validates on. No test label is looked at."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gtbuild.errors import GtbuildError
-from gtbuild.shards.reader import Shards, open_shards
+from gtbuild.shards.reader import Shards
 from gtbuild.shards.samples import Sample
 
-KIND = "scale-maps"
+Item = TypeVar("Item")
 
 
 @dataclass
-class Subset(Sequence[Sample]):
+class Subset(Sequence[Item]):
     """Some samples of a set. Each is opened anew on use, so none of its arrays stay in memory."""
 
     shards: Shards
@@ -26,28 +26,19 @@ class Subset(Sequence[Sample]):
     def __getitem__(self, position: Any) -> Any:
         return self.shards[self.indices[position]]
 
-    def __iter__(self) -> Iterator[Sample]:
+    def __iter__(self) -> Iterator[Item]:
         return (self.shards[index] for index in self.indices)
 
-    def fingerprints(self) -> dict[str, str]:
-        return {sample.name: sample.fingerprint.hex() for sample in self}
+
+def fingerprints(samples: Iterable[Sample]) -> dict[str, str]:
+    return {sample.name: sample.fingerprint.hex() for sample in samples}
 
 
 @dataclass
 class Split:
-    train: Subset
-    val: Subset
-    left_out: Subset  # Copies of test or validation photos.
-
-
-def open_single_view(folder: Any) -> Shards:
-    shards = open_shards(folder)
-    if shards.kind != KIND:
-        raise GtbuildError(
-            f"{folder}: holds {shards.kind}, and the trainer has single-view models only. "
-            f"Give shards of `gtbuild {KIND}`."
-        )
-    return shards
+    train: Subset[Sample]
+    val: Subset[Sample]
+    left_out: Subset[Sample]  # Copies of test or validation photos.
 
 
 def folds_of(shards: Shards) -> list[int]:

@@ -1,5 +1,6 @@
 """Reasons to stop before the schedule ends: a step limit, a time limit, or a signal."""
 
+import math
 import os
 import signal
 import threading
@@ -23,8 +24,15 @@ class Limits:
 
     def reached(self) -> bool:
         """Whether the time is up, or a signal came."""
-        minutes = (time.monotonic() - self._started_s) / 60
-        return self.signalled or (self.max_minutes is not None and minutes >= self.max_minutes)
+        return self.signalled or self._minutes_left() <= 0
+
+    def share(self, of_time_left: float) -> "Limits":
+        """The limits of one stage that begins now."""
+        return Limits(self.max_steps, of_time_left * self._minutes_left())
+
+    def _minutes_left(self) -> float:
+        spent = (time.monotonic() - self._started_s) / 60
+        return math.inf if self.max_minutes is None else self.max_minutes - spent
 
     @contextmanager
     def deferring_signals(self) -> Iterator[None]:

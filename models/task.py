@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 class StepResult(NamedTuple):
     losses: dict[str, Tensor]  # "loss" is minimised; the others are only logged.
-    output: Tensor
-    target: Tensor
+    output: Tensor | None = None  # With these two, an output stuck at a constant ends the run.
+    target: Tensor | None = None
 
 
 class Task(Protocol):

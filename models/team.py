@@ -44,6 +44,10 @@ class Team:
         distributed.all_reduce(total)
         return bool(total)
 
+    def wait(self) -> None:
+        """Until all are here, as for a file that the leader writes."""
+        self.any(False)
+
     def stepper(self, task: Task) -> Callable[[Any], StepResult]:
         """`task.step`, whose gradients are then averaged over the team."""
         return task.step if self.size == 1 else DistributedDataParallel(_Step(task))

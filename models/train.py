@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 import xxhash
 
 from gtbuild.errors import GtbuildError, some_of
-from gtbuild.shards.reader import Shards
+from gtbuild.shards.samples import Sample
 from gtbuild_models import run_folder
 from gtbuild_models.counter import Counter
 from gtbuild_models.crops import Batch, CropRounds, batches
@@ -20,11 +19,10 @@ from gtbuild_models.device import Device, keep_freed_memory
 from gtbuild_models.loop import Trainer
 from gtbuild_models.losses import density_losses
 from gtbuild_models.networks import create_network
-from gtbuild_models.recipe import RANDOM_WEIGHTS, Recipe
-from gtbuild_models.reporter import Reporter
+from gtbuild_models.recipe import Recipe
+from gtbuild_models.request import Request
 from gtbuild_models.scoring import score_samples, summarise
-from gtbuild_models.splits import Split, Subset, choose_split, folds_of
-from gtbuild_models.stopping import Limits
+from gtbuild_models.splits import Split, Subset, choose_split, fingerprints, folds_of
 from gtbuild_models.task import StepResult
 from gtbuild_models.team import ALONE, Team
 
@@ -47,32 +45,23 @@ class CountingTask:
         return batches(rounds, first_step, self.workers, pin=self.device.is_cuda)
 
     def step(self, batch: Batch) -> StepResult:
-        images, bands = (self.device.put(part[self.team.share]) for part in batch)
-        prediction = self.network(images.permute(0, 3, 1, 2))
-        return density_losses(prediction, bands, self.network.stride, self.recipe)
+        images, bands = (part[self.team.share] for part in batch)
+        prediction = self.network(self.device.images(images))
+        return density_losses(prediction, self.device.put(bands), self.network.stride, self.recipe)
 
     def validate(self, network: DensityNetwork) -> dict[str, float]:
         if not self.split.val:
             return {}
-        own = Subset(self.split.val.shards, self.split.val.indices[self.team.share])
+        own = Subset[Sample](self.split.val.shards, self.split.val.indices[self.team.share])
         shares = self.team.gather(list(score_samples(Counter(network, self.device, {}), own)))
         scores = summarise([row for rows in shares for row in rows])
         return {name: scores[name] for name in ("mae", "rmse", "bias", "game1", "game3")}
 
 
 @dataclass
-class Training:
-    """What `cli train` was asked for."""
-
-    shards: Shards
-    model: str
+class Training(Request):
     recipe: Recipe
     official_split: bool
-    device: Device
-    workers: int
-    limits: Limits
-    reporter: Reporter
-    team: Team = ALONE
 
     def run_folds(self, out: Path, fold: str | None) -> Iterator[tuple[Path, dict[str, Any]]]:
         """Train without folds, one fold, or "all". Yields each run's folder and its model's scores."""
@@ -92,11 +81,7 @@ class Training:
                 return
 
     def run(self, run: Path, fold: int | None = None) -> dict[str, Any]:
-        if self.recipe.batch_size % self.team.size:
-            raise GtbuildError(
-                f"{self.team.size} processes cannot share a batch of {self.recipe.batch_size} evenly. "
-                "Set batch_size to a multiple of that in a --config file."
-            )
+        self.check_shareable(batch_size=self.recipe.batch_size)
         split = choose_split(self.shards, self.recipe.val_share, fold, self.official_split)
         recipe = self.recipe.for_pixels(
             sum(sample.shape_hw[0] * sample.shape_hw[1] for sample in split.train)
@@ -104,27 +89,17 @@ class Training:
         header: dict[str, Any] = {
             "settings": self._settings(recipe, split, fold),
             "fp32": self.device.dtype == torch.float32,
-            "samples": {"train": split.train.fingerprints(), "val": split.val.fingerprints()},
+            "samples": {"train": fingerprints(split.train), "val": fingerprints(split.val)},
         }
-        network = self._network(pretrained=not (run / run_folder.STATE).exists())
+        torch.manual_seed(recipe.seed)
+        network = create_network(self.model)
+        network.start_from(recipe.backbone_weights, recipe.frozen_blocks, (run / run_folder.STATE).exists())
         keep_freed_memory()
-        with run_folder.claim(run, header["settings"]) if self.team.leads else nullcontext():
+        with self.claim(run, header["settings"]):
             task = CountingTask(network, split, recipe, self.device, self.workers, self.team)
             trainer = Trainer(task, recipe, self.device, run, header, self.team)
             self._announce(split, trainer)
-            return trainer.fit(self.limits, self.reporter) | {
-                "trained_steps": trainer.step,
-                "steps": recipe.steps,
-            }
-
-    def _network(self, pretrained: bool) -> DensityNetwork:
-        torch.manual_seed(self.recipe.seed)
-        network = create_network(self.model)
-        if self.recipe.backbone_weights != RANDOM_WEIGHTS:  # Random layers are not worth freezing.
-            network.backbone.freeze(self.recipe.frozen_blocks)
-            if pretrained:
-                network.backbone.load_pretrained(self.recipe.backbone_weights)
-        return network
+            return trainer.fit(self.limits, self.reporter)
 
     def _settings(self, recipe: Recipe, split: Split, fold: int | None) -> dict[str, Any]:
         """All that must stay the same for a run to go on. Paths are not part of it: data may move."""
@@ -145,12 +120,12 @@ class Training:
         say = self.reporter.say
         say(
             f"{trainer.run}: {self.model} on {self.device}, {len(split.train)} training and "
-            f"{len(split.val)} validation photos, from step {trainer.step} of {trainer.recipe.steps}"
+            f"{len(split.val)} validation photos, from step {trainer.step} of {trainer.schedule.steps}"
         )
         if split.left_out:
             names = [sample.name for sample in split.left_out]
             say(f"Left out, as copies of photos in another split: {some_of(names, 10)}")
         if not split.val:
             say("There is nothing to validate on, so the last weights are kept.")
-        if (self.limits.max_steps or 0) > trainer.recipe.steps:
+        if (self.limits.max_steps or 0) > trainer.schedule.steps:
             say("The schedule ends before --max-steps. For a longer one, start a run with --steps.")

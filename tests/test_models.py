@@ -92,7 +92,7 @@ def test_a_batch_loses_the_mean_of_its_crops_and_empty_crops_are_finite(loss):
     final[0], bands[:2] = 0, 0
 
     def loss_of(rows):
-        prediction = Prediction(final[rows], [BandPrediction(branch[rows], frozenset({1, 2}))])
+        prediction = Prediction(final[rows], [BandPrediction(branch[rows], frozenset({1, 2}))], None)
         return density_losses(prediction, bands[rows], 4, Recipe(loss=loss)).losses["loss"].item()
 
     assert np.isfinite(loss_of([0, 1]))
@@ -103,7 +103,9 @@ def test_a_batch_loses_the_mean_of_its_crops_and_empty_crops_are_finite(loss):
 def test_true_maps_lose_nothing(loss):
     bands = small_batch(4)[1]
     coarse = small_batch(16)[1][:, 2:].sum(dim=1, keepdim=True)  # Heads per 16 x 16 pixels: the unit.
-    prediction = Prediction(16 * bands.sum(dim=1, keepdim=True), [BandPrediction(coarse, frozenset({2, 3}))])
+    prediction = Prediction(
+        16 * bands.sum(dim=1, keepdim=True), [BandPrediction(coarse, frozenset({2, 3}))], None
+    )
     assert density_losses(prediction, bands, 4, Recipe(loss=loss)).losses["loss"] < 1e-4
 
 

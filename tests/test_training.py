@@ -8,21 +8,20 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import helpers
 import pytest
 from test_training_support import Tiny, build_set, cli, tiny_model, torch, train  # noqa: F401
 
 from gtbuild.shards.schema import digest
-from gtbuild_cli import training
+from gtbuild_cli import trainer_options
 from gtbuild_models import checkpoint, loop, run_folder
 from gtbuild_models.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from gtbuild_models.counter import Counter
 from gtbuild_models.device import Device, pick_device
 from gtbuild_models.networks import create_network
 from gtbuild_models.optimizer import Optimizer
-from gtbuild_models.recipe import Recipe, resolve_recipe
+from gtbuild_models.recipe import RECIPES, Recipe
 from gtbuild_models.train import CountingTask
 
 RELEASED = Path(__file__).parent / "checkpoint_v1"
@@ -136,11 +135,6 @@ def test_an_empty_training_split_is_refused(tmp_path, run):
     assert "training split is empty" in train(build_set(tmp_path, test=[3]), run, fails=True).stderr
 
 
-def test_multi_view_shards_are_refused(shards, run, monkeypatch):
-    monkeypatch.setattr("gtbuild_models.splits.open_shards", lambda _: SimpleNamespace(kind="homographies"))
-    assert "single-view models only" in train(shards, run, fails=True).stderr
-
-
 def test_other_settings_or_data_never_mix_into_a_run(shards, run, tmp_path):
     train(shards, run, "--max-steps", 2)
     assert "recipe.seed was 0, now 1" in train(shards, run, "--seed", 1, fails=True).stderr
@@ -203,7 +197,7 @@ def test_a_bare_train_finds_the_only_shards_or_lists_them(shards, tmp_path, monk
 
 
 def test_without_the_extra_the_remedy_is_given(monkeypatch):
-    monkeypatch.setattr(training, "find_spec", lambda name: name != "torch")
+    monkeypatch.setattr(trainer_options, "find_spec", lambda name: name != "torch")
     assert "pip install '.[train]'" in cli("train", fails=True).stderr
 
 
@@ -213,7 +207,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_schedules():
-    paper = resolve_recipe("paper").for_pixels(10**6)
+    paper = RECIPES["paper"].for_pixels(10**6)
     assert {paper.lr_factor(step) for step in range(paper.steps)} == {1} and paper.backbone_lr == 5e-5
     own = Recipe(steps=100, warmup_steps=10, decay_share=0.5)
     assert [own.lr_factor(step) for step in (0, 9, 50, 75, 99)] == pytest.approx([0.1, 1, 1, 0.5, 0.02])

@@ -8,9 +8,9 @@ from click.testing import CliRunner
 torch = pytest.importorskip("torch")
 
 from gtbuild_cli.training import main  # noqa: E402
-from gtbuild_models.density_network import DensityHead, DensityNetwork, Prediction  # noqa: E402
+from gtbuild_models.density_network import DensityHead, DensityNetwork  # noqa: E402
 from gtbuild_models.networks import NETWORKS  # noqa: E402
-from gtbuild_models.vgg import conv_relu  # noqa: E402
+from gtbuild_models.vgg import Vgg, conv_relu  # noqa: E402
 
 QUICK = {"backbone_weights": '"none"', "crop_px": 64, "batch_size": 4, "warmup_steps": 2, "validations": 2}
 
@@ -19,12 +19,12 @@ class Tiny(DensityNetwork):
     stride = 4
 
     def __init__(self):
-        super().__init__(vgg_blocks=0)
+        super().__init__(Vgg(0))
         self.layers = torch.nn.Sequential(torch.nn.AvgPool2d(4), conv_relu(3, 8), conv_relu(8, 8))
         self.head = DensityHead(8)
 
     def forward(self, images):
-        return Prediction(self.head(self.layers((images - self.mean) / self.std)), [])
+        return self.prediction(self.layers((images - self.mean) / self.std))
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+import xxhash
 
 from gtbuild.multiview.matching import matching_maps
 from gtbuild.multiview.rig import fit_frame
@@ -53,7 +54,7 @@ class View(StoredPicture):
 
     @property
     def count(self) -> int:
-        return len(self.points_xy)
+        return len(self.person_ids)
 
     @property
     def density(self) -> np.ndarray:
@@ -95,6 +96,16 @@ class Frame:
         return len(np.unique(np.concatenate([view.person_ids for view in self.views])))
 
     labelled_count = count
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the moment's first picture: the same for every group of its views."""
+        return xxhash.xxh3_64_hexdigest(self._entry.read_record("view0")["image"].tobytes())
+
+    @property
+    def checksums(self) -> list[str]:
+        """Of all that is stored for the moment, labels included."""
+        return list(self._entry.facts["checksums"].values())
 
     @property
     def homographies(self) -> np.ndarray:

@@ -1,0 +1,169 @@
+"""`cli evaluate` and `cli predict`. Heavy imports wait inside the commands, so --help is quick."""
+
+import errno
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gtbuild.errors import GtbuildError, some_of
+from gtbuild_cli.trainer_options import (
+    EXISTING,
+    PATH,
+    REPORTER,
+    data_option,
+    device_option,
+    open_data,
+    refuse_options,
+    require_train_extra,
+)
+
+
+@click.command()
+@click.argument("run", type=EXISTING)
+@data_option
+@click.option("--split", type=click.Choice(["train", "val", "test"]), default="test", show_default=True)
+@click.option("--views", type=click.IntRange(1), help="Multi-view: score groups of this many cameras.")
+@click.option("--out", type=PATH, help="Where the CSV file and the plot go. [default: RUN/evaluation]")
+@click.option("--allow-seen", is_flag=True, help="Score photos that the run learned from, and name them.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@device_option
+def evaluate(
+    run: Path,
+    data: Path | None,
+    split: str,
+    views: int | None,
+    out: Path | None,
+    allow_seen: bool,
+    as_json: bool,
+    device: str,
+) -> None:
+    """Score RUN, a run's folder or a model file, against labelled counts."""
+    require_train_extra()
+    from gtbuild.manifest import SCALE_MAPS
+
+    shards = open_data(data, views)
+    if shards.kind == SCALE_MAPS:
+        from gtbuild_models.evaluate import evaluate as evaluate_run
+    else:
+        from gtbuild_models.multiview.evaluate import evaluate as evaluate_run
+    result = evaluate_run(run, shards, split, device, allow_seen, REPORTER)
+    click.echo(json.dumps(result.summary) if as_json else "\n".join(_score_lines(result.summary)))
+    out = out or (run / "evaluation" if run.is_dir() else run.with_suffix(".evaluation"))
+    name = f"{shards.folder.name}-{split}" + (f"-{views}-views" if views else "")
+    try:
+        REPORTER.say(f"Wrote {some_of(result.write(out / name))}")
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EROFS):
+            raise
+        REPORTER.say(f"{out} is read-only. Give --out for the table of photos and the plot.")
+
+
+def _score_lines(summary: dict[str, Any]) -> Iterator[str]:
+    unit = "frames" if "baselines" in summary else "images"
+    yield f"{'':16}{unit:>7}{'MAE':>9}{'RMSE':>9}{'NAE':>8}{'bias':>9}"
+    groups = [(summary["split"], summary)]
+    groups += [(f"fold {row['fold']}", row) for row in summary.get("folds", [])]
+    groups += [(f"{row['heads']} heads", row) for row in summary["by_crowd_size"]]
+    groups += [(f"by {name}".replace("_", " "), row) for name, row in summary.get("baselines", {}).items()]
+    for label, row in groups:
+        nae, size = "-" if row["nae"] is None else f"{row['nae']:.3f}", row.get("images", summary[unit])
+        yield f"{label:16}{size:7}{row['mae']:9.2f}{row['rmse']:9.2f}{nae:>8}{row['bias']:+9.2f}"
+    if unit == "images":
+        yield "GAME(1-3): " + ", ".join(f"{summary[f'game{level}']:.2f}" for level in (1, 2, 3))
+    else:
+        yield f"MAE of single views: {summary['view_mae']:.2f}"
+    if (error_px := summary.get("homography_error_px")) is not None:
+        yield f"Mean error of the homographies: {error_px:.1f} px"
+    if seen := summary["seen_in_training"]:
+        yield f"{len(seen)} of these were seen in training: {some_of(seen, 20)}"
+
+
+@click.command()
+@click.argument("run", type=EXISTING)
+@click.argument("images", nargs=-1, required=True, type=PATH)
+@click.option("--out", type=PATH, help="Also write the counts and a heat map of each photo here.")
+@click.option(
+    "--roi",
+    type=EXISTING,
+    metavar="MASK",
+    multiple=True,
+    help="Count only where this picture is white. Multi-view: one per photo, or one for unknown cameras.",
+)
+@click.option(
+    "--camera",
+    metavar="NAME|unknown",
+    multiple=True,
+    help="Multi-view: each photo's camera, in order. [default: known by its background]",
+)
+@click.option(
+    "--format", "table", type=click.Choice(["csv", "nwpu"]), default="csv", help="Of the counts' file."
+)
+@click.option("--density", is_flag=True, help="Also write each density map as .npy.")
+@device_option
+def predict(run: Path, images: tuple[Path, ...], **options: Any) -> None:
+    """Print a name and a count for each photo in IMAGES, which are files or folders.
+
+    A multi-view run takes one photo for each camera, and prints the scene's count.
+    """
+    out = options["out"]
+    if not out and (options["density"] or options["table"] == "nwpu"):
+        raise click.UsageError("--density and --format nwpu write files, so they need --out.")
+    require_train_extra()
+    from gtbuild.manifest import HOMOGRAPHIES
+    from gtbuild_models.predict import TABLES, find_photos, read_mask
+    from gtbuild_models.run_folder import kind_of
+
+    photos, masks = find_photos(images), [read_mask(path) for path in options["roi"]]
+    if out and (out / TABLES[options["table"]]).exists():
+        REPORTER.say(f"Replacing the earlier predictions in {out}")
+    (_count_scene if kind_of(run) == HOMOGRAPHIES else _count_photos)(run, photos, masks, options)
+
+
+def _count_photos(run: Path, photos: dict[str, Path], masks: list[Any], options: dict[str, Any]) -> None:
+    from gtbuild_models import predict as predictions
+    from gtbuild_models.counter import Counter
+
+    refuse_options("a single-view run", {"--camera": options["camera"], "A second --roi": masks[1:]})
+    if options["table"] == "nwpu":
+        predictions.nwpu_ids(list(photos))
+    counter, out = Counter.load(run, options["device"]), options["out"]
+    counts, failures = {}, []
+    for name, path in photos.items():
+        try:
+            crowd = predictions.count_photo(counter, path, masks[0] if masks else None)
+        except GtbuildError as error:
+            failures.append(str(error))
+            continue
+        counts[name] = crowd.count
+        click.echo(f"{click.format_filename(name)}\t{crowd.count:.2f}")
+        if out:
+            predictions.write_maps(out, name, path, crowd, options["density"])
+    if out and counts:
+        predictions.write_counts(out, counts, options["table"])
+    if failures:
+        raise GtbuildError(
+            "\n".join([f"{len(failures)} of {len(photos)} photos were not counted:", *failures])
+        )
+
+
+def _count_scene(run: Path, photos: dict[str, Path], masks: list[Any], options: dict[str, Any]) -> None:
+    from gtbuild_models.multiview.predict import SCENE, write_scene
+    from gtbuild_models.multiview.scene_counter import SceneCounter
+
+    refuse_options("a multi-view run", {"--format nwpu": options["table"] == "nwpu"})
+    counter = SceneCounter.load(run, options["device"])
+    shots = counter.shots(list(photos.values()), options["camera"], masks)
+    scene = counter.count(shots)
+    for name, shot, count in zip(photos, shots, scene.view_counts, strict=True):
+        REPORTER.say(f"{click.format_filename(name)}: camera {shot.camera_name}, {count:.1f} people in view")
+    if counter.guesses_overlap(shots):
+        REPORTER.say(
+            "This run has learned how its own cameras overlap, and only guesses for unknown ones. "
+            'For other cameras, train with homography = "matches".'
+        )
+    click.echo(f"{SCENE}\t{scene.count:.2f}")
+    if options["out"]:
+        write_scene(options["out"], list(photos), shots, scene, options["density"])

@@ -1,0 +1,61 @@
+"""What `cli train`, `evaluate` and `predict` share."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gtbuild.errors import GtbuildError, some_of
+from gtbuild_cli.console import progress
+from gtbuild_models.reporter import Reporter
+
+if TYPE_CHECKING:
+    from gtbuild.shards.reader import Shards
+
+TRAIN_EXTRA = ("torch", "filelock", "huggingface_hub", "matplotlib", "safetensors", "tensorboard")
+REPORTER = Reporter(lambda message: click.echo(message, err=True), progress)
+
+PATH = click.Path(path_type=Path)
+EXISTING = click.Path(exists=True, path_type=Path)
+data_option = click.option(
+    "--data", type=PATH, help="A folder of shards. [default: the only one in ./shards]"
+)
+device_option = click.option(
+    "--device", default="auto", help="cpu, cuda or cuda:N. [default: CUDA if present]"
+)
+
+
+def require_train_extra() -> None:
+    if missing := [name for name in TRAIN_EXTRA if not find_spec(name)]:
+        raise GtbuildError(
+            f"This needs the `train` extra (missing: {', '.join(missing)}). "
+            "In gtbuild's source folder, run: pip install '.[train]'"
+        )
+
+
+def refuse_options(what: str, given: Mapping[str, object]) -> None:
+    for option, value in given.items():
+        if value:
+            raise GtbuildError(f"{option} does not apply to {what}. Leave it out.")
+
+
+def open_data(data: Path | None, views: int | None = None) -> "Shards":
+    from gtbuild.shards.reader import find_shard_folders, open_shards
+
+    found = [data] if data else find_shard_folders(Path("shards"))
+    if not found:
+        raise GtbuildError(
+            "There are no shards in ./shards. Give --data, or build some: gtbuild scale-maps --help"
+        )
+    if len(found) > 1:
+        raise GtbuildError(
+            f"There are several sets of shards. Give one as --data: {some_of(found, len(found))}"
+        )
+    shards = open_shards(found[0], views=views)
+    if shards.settings.get("labels_only"):
+        raise GtbuildError(f"{found[0]}: holds no pictures. Build it again without --labels-only.")
+    if views and views > (most := max((len(frame.views) for frame in shards), default=views)):
+        raise GtbuildError(f"{found[0]}: no frame has over {most} views. Give --views {most} or less.")
+    return shards

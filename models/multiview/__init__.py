@@ -1,0 +1,1 @@
+"""WSCF-MVCC: counting a whole scene from several uncalibrated cameras."""

@@ -1,0 +1,44 @@
+"""An existing run's single-view counter, taken as it is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import xxhash
+from safetensors.torch import save
+from torch import Tensor
+
+from gtbuild.errors import GtbuildError, blaming
+from gtbuild.manifest import SCALE_MAPS
+from gtbuild_models.checkpoint import load_checkpoint
+from gtbuild_models.run_folder import only_model
+
+
+@dataclass(frozen=True)
+class FrozenCounter:
+    path: Path
+    name: str
+    weights: dict[str, Tensor]
+    seen: list[str]  # Fingerprints of the frames that a multi-view run learned from.
+
+    @classmethod
+    def load(cls, run: Path) -> "FrozenCounter":
+        checkpoint = load_checkpoint(path := only_model(run))
+        with blaming(path, "a model"):
+            header, settings, weights = (
+                checkpoint.header,
+                checkpoint.header["settings"],
+                checkpoint.groups["model"],
+            )
+            if settings["kind"] == SCALE_MAPS:
+                return cls(path, settings["model"], weights, [])
+            if "stage" in settings:
+                raise GtbuildError("is one stage of a run. Give --counter the run's own folder.")
+            own = {
+                key.removeprefix("counter."): v for key, v in weights.items() if key.startswith("counter.")
+            }
+            seen = [*header["samples"]["train"].values(), *header["seen_by_counter"]]
+            return cls(path, settings["counter"], own, seen)
+
+    @property
+    def digest(self) -> str:
+        return xxhash.xxh3_64_hexdigest(save(self.weights))
