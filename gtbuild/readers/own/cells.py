@@ -22,10 +22,15 @@ def text_rows(text: str) -> Rows:
     lines = [line for line in text[:100_000].splitlines() if line.strip()][:100]
 
     def merit(delimiter: str) -> tuple[int, int]:
-        rows = [row for line in lines for row in _split([line[:10_000]], delimiter) if len(row) > 1]
-        digits = sum(
-            sum(map(str.isdigit, cell)) for row in rows for cell in row if as_number(cell) is not None
-        )
+        rows = [
+            row
+            for line in lines
+            if delimiter in line
+            for row in _split([line[:10_000]], delimiter)
+            if len(row) > 1
+        ]
+        numbers = "".join(cell for row in rows for cell in row if as_number(cell) is not None)
+        digits = sum(map(str.isdigit, numbers))
         # Without any numbers, as in a header alone, any delimiter that is there beats the space.
         return (
             (digits, -sum(bool(cell) for row in rows for cell in row))
@@ -34,7 +39,7 @@ def text_rows(text: str) -> Rows:
         )
 
     delimiter = max(_DELIMITERS, key=merit)
-    return list(_split(io.StringIO(text, newline=None), delimiter, strict=True))
+    return list(_split(io.StringIO(text, newline=None), delimiter, strict='"' in text))
 
 
 def _split(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:

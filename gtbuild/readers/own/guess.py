@@ -12,7 +12,7 @@ from gtbuild.readers.own.numbers import as_number, as_side
 from gtbuild.readers.own.photos import AmbiguousNameError, Photos, names_a_file
 
 Columns = Sequence[Sequence[str]]
-_SAMPLE_PHOTOS, _SAMPLE_ROWS = 40, 5000
+_SAMPLE_PHOTOS, _SAMPLE_ROWS, _SIDE_ROWS = 40, 5000, 32
 # With fewer rows than this, a fit in only one order of x and y is likelier a slip than a layout.
 _ROWS_TO_SWAP = 20
 
@@ -49,7 +49,8 @@ def photo_sizes(names: Sequence[str | None], photos: Photos) -> np.ndarray:
 
 
 def equals_photo_side(cells: Sequence[str], sides: np.ndarray) -> bool:
-    known = np.flatnonzero(np.isfinite(sides))[:_SAMPLE_ROWS]
+    known = np.flatnonzero(np.isfinite(sides))
+    known = known[:: len(known) // _SIDE_ROWS + 1]
     return len(known) > 0 and np.mean([as_side(cells[row]) == sides[row] for row in known]) > 0.5
 
 

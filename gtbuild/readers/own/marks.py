@@ -63,6 +63,9 @@ def ellipse(x: Any, y: Any, radius_x: Any, radius_y: Any) -> Mark:
 
 
 def bounds(corners_xy: Any) -> Mark:
+    if len(corners_xy) == 2:  # Most are, and NumPy would take ten times as long.
+        (left, top), (right, bottom) = corners_xy
+        return box(left, top, float(right) - float(left), float(bottom) - float(top))
     corners = as_points(corners_xy)
     return box(*corners.min(axis=0), *np.ptp(corners, axis=0))
 

@@ -18,6 +18,8 @@ def as_number(cell: str) -> float | None:
     """One cell on its own, where a lone mark is the decimal mark. None when it is no number."""
     if len(cell) > 40:
         return None
+    if _PLAIN.fullmatch(cell):
+        return float(cell.replace(",", "."))
     if cell.startswith(("\u2212", "'")) or _SPACED.fullmatch(cell):
         cell = cell.translate(_SPACES)
     if not _PLAIN.fullmatch(cell) and (grouped := _GROUPED.fullmatch(cell)):

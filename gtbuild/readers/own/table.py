@@ -108,7 +108,7 @@ def _refuse_longer_rows(data: Numbered, header: list[str]) -> None:
     lengths = Counter(len(row) for _, row in data if sum(map(bool, row)) > 1)
     usual = len(header) or max(lengths, key=lengths.__getitem__, default=0)
     for number, row in data:
-        if any(as_number(cell) is not None for cell in row[usual:]):
+        if len(row) > usual and any(as_number(cell) is not None for cell in row[usual:]):
             raise GtbuildError(
                 f"row {number} has more cells than the others or the header; is there a stray separator?"
             )

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import lru_cache
 
 from gtbuild.errors import GtbuildError
 from gtbuild.readers.own.marks import folded
@@ -10,6 +11,7 @@ from gtbuild.readers.own.table import Table
 from gtbuild.readers.scene_search import unpadded
 
 
+@lru_cache(maxsize=1 << 16)  # Each row of a table repeats its frame and view.
 def name_key(name: str) -> str:
     return unpadded(folded(name))
 
