@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/installed
 	$(BIN)/gtbuild scale-maps --dataset demo
@@ -13,6 +13,9 @@ demo: $(VENV)/installed
 
 test: lint
 	$(BIN)/pytest
+
+bench: $(VENV)/installed-dev
+	$(BIN)/python benchmarks/interfaces.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

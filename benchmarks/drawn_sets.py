@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from gtbuild.demo.crowd import draw_crowd
 from gtbuild.demo.figures import looks
 from gtbuild.demo.square import SHAPE_HW, draw_view, place_cameras, place_heads
 from gtbuild.files import output_path
@@ -27,6 +28,21 @@ def tiny_photos(root, count):
         rows = "".join(f"{x} {y} 4 4 1 0\n" for x, y in random.integers(2, 30, (3, 2)))
         output_path(root, f"train/images/{number:06}.jpg").write_bytes(photo.getvalue())
         output_path(root, f"train/gt/{number:06}.txt").write_text(rows)
+    return root
+
+
+def crowd_photos(root, count):
+    """Grainy drawn crowds of 1024 x 768 pixels, in JHU-CROWD++'s layout. Every 20th is for testing."""
+    random, crowds = np.random.default_rng(100), [draw_crowd(seed, (768, 1024)) for seed in range(100, 105)]
+    grain = random.normal(0, 4, (768, 1024, 1))
+    for number in range(count):
+        (image, points_xy, sizes_px), shift_xy = crowds[number % 5], random.integers((1024, 768))
+        image = np.clip(np.roll(image, shift_xy, axis=(1, 0)) + grain, 0, 255).astype(np.uint8)
+        heads = zip((points_xy + shift_xy) % (1024, 768), sizes_px, strict=True)
+        split = "train" if number % 20 else "test"
+        output_path(root, f"{split}/images/{number:04}.jpg").write_bytes(encode(image, quality=85))
+        rows = "".join(f"{x:.1f} {y:.1f} {size:.1f} {size:.1f} 1 0\n" for (x, y), size in heads)
+        output_path(root, f"{split}/gt/{number:04}.txt").write_text(rows)
     return root
 
 

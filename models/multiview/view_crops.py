@@ -54,7 +54,7 @@ class Window:
     def cut(self, rgb: np.ndarray, roi: np.ndarray) -> Pictures:
         origin = self.points(np.full(2, 0.5)) - 0.5  # OpenCV counts from pixel centres.
         matrix = np.column_stack([np.diag([-self.zoom if self.flip else self.zoom, self.zoom]), origin])
-        image = cv2.warpAffine(rgb, matrix, self.shape_hw[::-1], borderValue=PAD_RGB)
+        image = cv2.warpAffine(rgb, matrix, self.shape_hw[::-1], flags=cv2.INTER_CUBIC, borderValue=PAD_RGB)
         mask = cv2.warpAffine(roi.view(np.uint8), matrix, self.shape_hw[::-1], flags=cv2.INTER_NEAREST)
         region = torch.from_numpy(region_cells(mask, self.shape_hw))
         return Pictures(torch.from_numpy(image), region[None].float())
@@ -93,14 +93,15 @@ class ViewCrops:
             rgb, roi = self._pixels(view, random)
             zoomed_hw = np.multiply(view.shape_hw, zoom)
             height, width = (np.ceil(zoomed_hw / SIDE_MULTIPLE_PX) * SIDE_MULTIPLE_PX).astype(int).tolist()
-            top, left = (zoomed_hw - (height, width)) * random.random(2) / zoom
+            top, left = np.trunc((zoomed_hw - (height, width)) * random.random(2) / zoom)
             whole = Window((left, top), zoom, (height, width), random.random() < 0.5).cut(rgb, roi)
             nested = [window.cut(rgb, roi) for window in nested_windows(roi, self.recipe.crop_px, random)]
             items.append(CountBatch(whole, torch.tensor(float(view.count)), default_collate(nested)))
         return default_collate(items)
 
     def _zoom(self, random: np.random.Generator) -> float:
-        return self.recipe.max_zoom ** random.uniform(-1, 1)
+        """Half stay as they are. Resampling blurs, and a counter that saw nothing sharp counts too many."""
+        return self.recipe.max_zoom ** random.uniform(-1, 1) if random.random() < 0.5 else 1.0
 
     def _pixels(self, view: View, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         roi = view.roi
