@@ -101,7 +101,11 @@ def _score_lines(summary: dict[str, Any]) -> Iterator[str]:
 @click.option(
     "--format", "table", type=click.Choice(["csv", "nwpu"]), default="csv", help="Of the counts' file."
 )
-@click.option("--density", is_flag=True, help="Also write each density map as .npy.")
+@click.option(
+    "--density",
+    is_flag=True,
+    help="Also write each density map as .npy: at the photo's size, or for a scene in cells of 4 px.",
+)
 @device_option
 def predict(run: Path, images: tuple[Path, ...], **options: Any) -> None:
     """Print a name and a count for each photo in IMAGES, which are files or folders.

@@ -56,6 +56,6 @@ def open_data(data: Path | None, views: int | None = None) -> "Shards":
     shards = open_shards(found[0], views=views)
     if shards.settings.get("labels_only"):
         raise GtbuildError(f"{found[0]}: holds no pictures. Build it again without --labels-only.")
-    if views and views > (most := max((len(frame.views) for frame in shards), default=views)):
-        raise GtbuildError(f"{found[0]}: no frame has over {most} views. Give --views {most} or less.")
+    if views and views > (most := max((len(frame.scene.cameras) for frame in shards), default=views)):
+        raise GtbuildError(f"{found[0]}: no scene has over {most} cameras. Give --views {most} or less.")
     return shards

@@ -20,7 +20,7 @@ from gtbuild_models.device import Device, pick_device
 from gtbuild_models.metrics import rebin
 from gtbuild_models.networks import create_network
 from gtbuild_models.run_folder import only_model
-from gtbuild_models.weights import load_exactly
+from gtbuild_models.weights import restored
 
 # Both are multiples of the coarsest stride, so all tiles pool on the whole image's grid.
 TILE_PX = 1536
@@ -68,11 +68,9 @@ class Counter:
             settings = checkpoint.header["settings"]
             if settings["kind"] != SCALE_MAPS:
                 raise GtbuildError("is a multi-view model. Use it with multi-view shards, or `SceneCounter`.")
-            with torch.device("meta"):  # Random weights would take longer than the real ones.
-                network = create_network(settings["model"])
-            load_exactly(network.to_empty(device="cpu"), checkpoint.groups["model"], path)
+            network = restored(lambda: create_network(settings["model"]), checkpoint.groups["model"], path)
             counter = cls(
-                network.eval(), pick_device(device, checkpoint.header.get("fp32", False)), checkpoint.header
+                network, pick_device(device, checkpoint.header.get("fp32", False)), checkpoint.header
             )
             counter.resizing  # noqa: B018 (a header without it is refused here, by name)
         counter.device.place(network)

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from gtbuild_models.backbone import Backbone
 from gtbuild_models.density_network import DensityHead, DensityNetwork, Prediction
-from gtbuild_models.vgg import Vgg, conv_relu
+from gtbuild_models.layers import conv_relu
+from gtbuild_models.vgg import Vgg
 
 DECODER_CHANNELS = (512, 512, 512, 256, 128, 64)
 

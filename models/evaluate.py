@@ -125,8 +125,12 @@ def _seen_in_training(header: dict[str, Any], samples: Subset, split: str, allow
     )
     refused = [names[i] for i in seen if not excused or _is_among(samples[i], known)]
     if refused and not allowed:
-        raise GtbuildError(
-            f"was trained or validated on {len(refused)} of the {split} photos in {samples.shards.folder} "
-            f"({some_of(refused)}). Score it on others, or give --allow-seen."
-        )
+        raise seen_error(refused, f"{split} photos in {samples.shards.folder}")
     return [names[i] for i in seen]
+
+
+def seen_error(names: list[str], scored: str) -> GtbuildError:
+    return GtbuildError(
+        f"was trained or validated on {len(names)} of the {scored} ({some_of(names)}). "
+        "Score it on others, or give --allow-seen."
+    )

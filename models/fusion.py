@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gtbuild_models.density_network import BandPrediction, DensityHead
-from gtbuild_models.vgg import conv_relu
+from gtbuild_models.layers import conv_relu
 
 CHANNELS = 32
 

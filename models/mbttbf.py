@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from gtbuild_models.density_network import BandPrediction, DensityHead, DensityNetwork, Prediction
 from gtbuild_models.fusion import CHANNELS, AttentionFusion, ConcatBlock, Features, resample
-from gtbuild_models.vgg import Vgg, conv_relu
+from gtbuild_models.layers import conv_relu
+from gtbuild_models.vgg import Vgg
 
 BOTTOM_TOP, TOP_BOTTOM = "bottom_top", "top_bottom"
 LEVEL_CHANNELS = (256, 512, 512, 128)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild.files import atomic_path, output_path, write_atomically
@@ -40,6 +41,9 @@ def find_photos(inputs: Sequence[Path]) -> dict[str, Path]:
 def read_mask(path: Path) -> np.ndarray:
     """True wherever a picture is not black. JPEG's ripples around an edge count as black."""
     brightness = load_photo(path).rgb.max(axis=2)
+    with Image.open(path) as picture:
+        if picture.has_transparency_data and np.array(picture.convert("RGBA"))[..., 3].min() < 128:
+            raise GtbuildError(f"{path}: is partly transparent. Paint the region white, on opaque black.")
     if not brightness.any():
         raise GtbuildError(f"{path}: is all black, so nobody would be counted. Paint the region white.")
     return brightness > brightness.max() // 2

@@ -5,18 +5,11 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from gtbuild_models.backbone import Backbone
+from gtbuild_models.layers import conv_relu
 from gtbuild_models.weights import fetch_weights, load_exactly
 
 VGG16_BLOCKS = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
 VGG19_BLOCKS = ((64, 64), (128, 128), (256,) * 4, (512,) * 4, (512,) * 4)
-
-
-def conv_relu(channels_in: int, channels_out: int, size: int = 3, dilation: int = 1) -> nn.Sequential:
-    """A convolution that keeps the map's shape and the signal's scale, then a ReLU."""
-    conv = nn.Conv2d(channels_in, channels_out, size, padding=dilation * (size // 2), dilation=dilation)
-    nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
-    nn.init.zeros_(conv.get_parameter("bias"))
-    return nn.Sequential(conv, nn.ReLU(inplace=True))
 
 
 class Vgg(Backbone):

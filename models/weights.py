@@ -1,7 +1,8 @@
 """Pretrained weights: from the hub by name or from a file, loaded whole or not at all."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from huggingface_hub import hf_hub_download
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from gtbuild.errors import GtbuildError, some_of
 
+Network = TypeVar("Network", bound=nn.Module)
 FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
 
@@ -38,8 +40,16 @@ def _download(name: str) -> Path:
         raise GtbuildError(
             f"{name}: downloading the backbone weights failed ({type(error).__name__}). "
             f"Without network, fetch https://huggingface.co/{name}/resolve/main/model.safetensors "
-            "elsewhere and pass the file as --backbone-weights."
+            "elsewhere and pass the file as --backbone-weights (for a homography network: the setting "
+            "homography_weights)."
         ) from error
+
+
+def restored(build: Callable[[], Network], weights: Mapping[str, Tensor], source: object) -> Network:
+    with torch.device("meta"):  # Random weights would take longer than the real ones.
+        network = build()
+    load_exactly(network.to_empty(device="cpu"), weights, source)
+    return network.eval()
 
 
 def load_exactly(module: nn.Module, weights: Mapping[str, Tensor], source: object) -> None:

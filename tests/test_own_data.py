@@ -76,6 +76,7 @@ CLEAN = "image,x,y\na b.jpg,20.5,30\na b.jpg,150,80.25\né.png,120,50\n"
         CLEAN.encode("cp1252"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n-,(px),px\n", 1),
         CLEAN.replace(",", " , ").replace("\n", "\r\n\r\n,,\r\n"),
         "sep=;\nImage;X;Y\nA B.JPG;20,5;30\nA B.JPG;150;80,25\nÉ.PNG;120;50\n",
         "Head survey, 2024\nMade 1,2\n\nY (px),note,File name,X (px)\n"

@@ -178,6 +178,15 @@ def test_matched_heads_give_the_homography_and_strangers_the_dummy():
     assert torch.equal(network.homographies(features[order]), found[order][:, order])
 
 
+def test_chance_matches_among_few_heads_make_no_overlap():
+    random, features = np.random.default_rng(0), torch.full((4, 33, 45 * 80), -9.0)
+    for own in features:
+        cells = random.choice(45 * 80, 20, replace=False)
+        own[0, cells], own[1:, cells] = 3, torch.eye(32, 20)
+    found = HeadMatching().homographies(features.view(4, 33, 45, 80))
+    assert (found[~torch.eye(4, dtype=torch.bool)].numpy() == DUMMY).all()
+
+
 def test_the_matching_losses_are_least_for_the_right_people():
     (features, heads), network = described_people(0), HeadMatching()
     right, wrong = (

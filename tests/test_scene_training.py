@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import slurm_cluster
 from PIL import Image
-from scene_support import build_scene, train_scene, train_words
+from scene_support import MANIFEST, build_scene, train_scene, train_words
 from test_training_support import build_set, cli, tiny_model, torch, train  # noqa: F401
 
 import gtbuild
@@ -115,11 +115,30 @@ def test_mistakes_are_refused(trained, shards, photos, tmp_path):
     single, mask = build_set(tmp_path, train=[3, 4], test=[5]), photos[0].parents[1] / "roi/view1.png"
     train(single, tmp_path / "single")
     new = "--out", tmp_path / "new"
+    upright = helpers.write(tmp_path / "upright.png", helpers.texture(shape_hw=(90, 60)))
+    clear = helpers.write(tmp_path / "clear.png", Image.new("RGBA", (16, 9), (255, 255, 255, 0)))
+    larger = shards.with_name("data") / "larger.toml"
+    helpers.write(larger, MANIFEST.replace("[128, 72]", "[160, 90]").replace("frame = 6", "frame = 4"))
+    helpers.run(
+        "homographies",
+        "--dataset",
+        larger,
+        "--root",
+        larger.parent,
+        "--out",
+        tmp_path / "larger",
+        "--workers",
+        1,
+    )
     for cause, words in {
         "both look like camera a": ("predict", trained, photos[0].parent),
         "Choose from: unknown, a, b, c": ("predict", trained, photos[0], "--camera", "d"),
         "once for each of the 3": ("predict", trained, *photos, "--camera", "a"),
         "all are known": ("predict", trained, *photos, "--roi", mask),
+        "other proportions than camera a": ("predict", trained, upright, "--camera", "a"),
+        "partly transparent": ("predict", trained, photos[0], "--roi", clear),
+        "validated on 2 of the test frames": ("evaluate", trained, "--data", tmp_path / "larger"),
+        "only with joint_steps": train_words(shards, tmp_path / "new", counter_weight=2),
         "one stage of a run": ("predict", trained / "fusion", *photos),
         "--camera does not apply": ("predict", tmp_path / "single", photos[0], "--camera", "a"),
         "is a multi-view model": ("evaluate", trained, "--data", single),

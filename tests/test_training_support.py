@@ -9,8 +9,9 @@ torch = pytest.importorskip("torch")
 
 from gtbuild_cli.training import main  # noqa: E402
 from gtbuild_models.density_network import DensityHead, DensityNetwork  # noqa: E402
+from gtbuild_models.layers import conv_relu  # noqa: E402
 from gtbuild_models.networks import NETWORKS  # noqa: E402
-from gtbuild_models.vgg import Vgg, conv_relu  # noqa: E402
+from gtbuild_models.vgg import Vgg  # noqa: E402
 
 QUICK = {"backbone_weights": '"none"', "crop_px": 64, "batch_size": 4, "warmup_steps": 2, "validations": 2}
 

@@ -10,7 +10,7 @@ from gtbuild.multiview.matching import matching_maps
 from gtbuild.multiview.rig import fit_frame
 from gtbuild.multiview.tracks import align_people
 from gtbuild.shards.samples import StoredPicture
-from gtbuild.shards.schema import Json, Record
+from gtbuild.shards.schema import Json, Record, digest
 from gtbuild.shards.shard_file import StoredEntry
 
 
@@ -23,6 +23,7 @@ class Scene:
         self.distance_sources: list[str] = entry.facts["distance_sources"]
         # Rows of frame name, person id, camera i, camera j and error in pixels, worst first.
         self.suspects: list[list[str | float]] = entry.facts.get("suspects", [])
+        self.checksum = digest(entry.facts["checksums"])
         self._records: dict[str, Record] = {}
 
     def record(self, name: str) -> Record:
@@ -76,14 +77,24 @@ class Frame:
     """Axes of length V follow `views`, and `[i, j]` always leads from view i to view j."""
 
     def __init__(
-        self, entry: StoredEntry, scene: Scene, settings: Json, name: str, positions: Sequence[int]
+        self, entry: StoredEntry, scene: Scene, settings: Json, name: str, views: int | None, seed: int
     ) -> None:
-        self._entry, self._settings, self._positions = entry, settings, list(positions)
+        self._entry, self._settings, self._view_count, self._seed = entry, settings, views, seed
         self._shape_hw: tuple[int, int] = tuple(settings["shape_hw"])
         self.name, self.scene = name, scene
         self.frame_name: str = entry.facts["name"]
         self.split: str = entry.facts["split"]
-        self.views = [View(entry, position, scene, self._shape_hw) for position in positions]
+
+    @cached_property
+    def views(self) -> list[View]:
+        return [View(self._entry, position, self.scene, self._shape_hw) for position in self._positions]
+
+    @cached_property
+    def _positions(self) -> list[int]:
+        positions = list(range(len(self._entry.facts["cameras"])))
+        if self._view_count:  # By hash: a random generator's stream may change between NumPy versions.
+            positions.sort(key=lambda view: digest([self._seed, self.name, view]))
+        return sorted(positions[: self._view_count])
 
     def __repr__(self) -> str:
         return f"Frame({self.name!r}, split={self.split!r}, views={len(self.views)})"
@@ -104,8 +115,8 @@ class Frame:
 
     @property
     def checksums(self) -> list[str]:
-        """Of all that is stored for the moment, labels included."""
-        return list(self._entry.facts["checksums"].values())
+        """Of all that is stored for the moment and its scene, labels included."""
+        return [*self._entry.facts["checksums"].values(), self.scene.checksum]
 
     @property
     def homographies(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from gtbuild.fingerprint import copy_groups
 from gtbuild.manifest import SCALE_MAPS, SPLITS
 from gtbuild.shards.frames import Frame, Scene
 from gtbuild.shards.samples import Sample
-from gtbuild.shards.schema import SCENE_SPLIT, Json, digest, read_index
+from gtbuild.shards.schema import SCENE_SPLIT, Json, read_index
 from gtbuild.shards.shard_file import StoredEntry, cached_entries
 
 
@@ -84,15 +84,10 @@ class MultiViewShards(Shards):
         return int(self.settings["draws_per_frame"].get(split, 1))
 
     def _sample(self, shard: Json, entry: StoredEntry, draw: int) -> Frame:
-        name, positions = entry.facts["name"], list(range(len(entry.facts["cameras"])))
+        name = entry.facts["name"]
         if self._samples_per_entry(shard["split"]) > 1:
             name = f"{name}#{draw}"
-        if self._views:
-            # By hash, not by a random generator, whose stream may change between NumPy versions.
-            positions = sorted(
-                sorted(positions, key=lambda view: digest([self._seed, name, view]))[: self._views]
-            )
-        return Frame(entry, self.scene(shard["scene"]), self.settings, name, positions)
+        return Frame(entry, self.scene(shard["scene"]), self.settings, name, self._views, self._seed)
 
 
 def open_shards(

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from gtbuild.shards.frames import Frame, View
-from gtbuild_models.multiview.views import Camera, camera_of, picture_of
+from gtbuild_models.multiview.views import CameraMaps, camera_of, picture_of
 from gtbuild_models.splits import Subset
 
 THUMBNAIL_WH = (96, 54)
-PICTURES_PER_CAMERA = 9
+PICTURES_PER_CAMERA = 7
 LEAST_AGREEMENT = 0.25
 
 
@@ -39,8 +39,8 @@ class KnownCameras:
         columns = (torch.from_numpy(np.stack(column)) for column in zip(*rows, strict=True))
         return cls(names, dict(zip(("regions", "distances", "backgrounds"), columns, strict=True)))
 
-    def __getitem__(self, name: str) -> Camera:
-        return Camera(
+    def __getitem__(self, name: str) -> CameraMaps:
+        return CameraMaps(
             *(self.tensors[part][self.names.index(name)].numpy() for part in ("regions", "distances"))
         )
 

@@ -8,10 +8,11 @@ from torch.nn import functional as F
 from gtbuild_models.csrnet import CsrNet
 from gtbuild_models.density_network import UNIT_AREA_PX, DensityHead, DensityNetwork, Prediction
 from gtbuild_models.detr import WIDTH, DetrEncoder
+from gtbuild_models.layers import conv_relu
 from gtbuild_models.multiview.views import STRIDE
 from gtbuild_models.networks import create_network
 from gtbuild_models.resnet import ResNet
-from gtbuild_models.vgg import VGG19_BLOCKS, Vgg, conv_relu
+from gtbuild_models.vgg import VGG19_BLOCKS, Vgg
 
 
 class LightCounter(DensityNetwork):
@@ -66,7 +67,4 @@ def count_within(network: DensityNetwork, images: Tensor, regions: Tensor) -> tu
     """Heads per cell of `STRIDE` pixels inside the (B, 1, h, w) regions, and the network's features."""
     prediction, (rows, columns) = network(images), regions.shape[2:]
     density = F.interpolate(prediction.density, scale_factor=network.stride / STRIDE)[..., :rows, :columns]
-    features = prediction.features[
-        ..., : -(-rows * STRIDE // network.stride), : -(-columns * STRIDE // network.stride)
-    ]
-    return density * regions * (STRIDE**2 / UNIT_AREA_PX), features
+    return density * regions * (STRIDE**2 / UNIT_AREA_PX), prediction.features

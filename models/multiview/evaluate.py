@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from gtbuild.errors import GtbuildError, blaming, some_of
+from gtbuild.errors import GtbuildError, blaming
 from gtbuild.shards.frames import Frame
 from gtbuild.shards.reader import Shards
 from gtbuild_models.device import keep_freed_memory
-from gtbuild_models.evaluate import Evaluation
+from gtbuild_models.evaluate import Evaluation, seen_error
 from gtbuild_models.metrics import count_errors, errors_by_crowd_size
 from gtbuild_models.multiview.frame_maps import FrameMaps
 from gtbuild_models.multiview.homography_stage import transfer_errors_px
 from gtbuild_models.multiview.scene_counter import SceneCounter
 from gtbuild_models.multiview.splits import moments_of
+from gtbuild_models.multiview.views import picture_of
 from gtbuild_models.reporter import Reporter
 from gtbuild_models.scoring import counts_of
 from gtbuild_models.splits import Subset
@@ -30,7 +31,8 @@ def evaluate(
     counter = SceneCounter.load(run, device)
     with blaming(run, "a model"):
         frames = _frames_to_score(counter.header["samples"]["val"], shards, split)
-        seen = _seen_in_training(counter.header, frames, split, allow_seen)
+        if (seen := _seen_in_training(counter, frames, split)) and not allow_seen:
+            raise seen_error(seen, f"{split} frames in {shards.folder}")
         constant = float(counter.header["constant"])
     if tuple(shards.settings["shape_hw"]) != counter.shape_hw:
         reporter.say(
@@ -80,14 +82,16 @@ def _frames_to_score(validated: dict[str, str], shards: Shards, split: str) -> S
     return Subset(shards, [index for index, own in enumerate(roles) if own == split])
 
 
-def _seen_in_training(header: dict[str, Any], frames: Subset[Frame], split: str, allowed: bool) -> list[str]:
-    """Name the frames that the run learned from, under any name, or refuse them."""
-    known = {*header["samples"]["train"].values(), *header["seen_by_counter"]}
-    known.update(header["samples"]["val"].values() if split == "test" else ())
-    seen = [frame.frame_name for frame in moments_of(frames) if frame.fingerprint in known]
-    if seen and not allowed:
-        raise GtbuildError(
-            f"was trained or validated on {len(seen)} of the {split} frames in {frames.shards.folder} "
-            f"({some_of(seen)}). Score it on others, or give --allow-seen."
-        )
-    return seen
+def _seen_in_training(counter: SceneCounter, frames: Subset[Frame], split: str) -> list[str]:
+    """Name the frames that the run learned from, under any name."""
+    samples = counter.header["samples"]
+    learned = samples["train"] | (samples["val"] if split == "test" else {})
+    known = {*learned.values(), *counter.header["seen_by_counter"]}
+
+    def is_seen(frame: Frame) -> bool:
+        view = frame.views[0]
+        if view.shape_hw != counter.shape_hw and frame.frame_name in learned:  # Resized, it has other bytes.
+            return counter.cameras.recognise(picture_of(view)) is not None
+        return frame.fingerprint in known
+
+    return [frame.frame_name for frame in moments_of(frames) if is_seen(frame)]

@@ -1,4 +1,4 @@
-"""The maps of frames from the shards, kept while there is room."""
+"""The maps of frames from the shards, the newest of which are kept."""
 
 from collections import OrderedDict
 
@@ -17,7 +17,7 @@ class FrameMaps:
     """Valid while the counter and the homography network stay fixed. Groups of one frame share views."""
 
     def __init__(self, network: SceneNetwork, device: Device, kept_bytes: int = KEPT_BYTES) -> None:
-        self.network, self.device, self._room_bytes = network, device, kept_bytes
+        self.network, self.device, self._kept_bytes = network, device, kept_bytes
         self._kept: OrderedDict[str, ViewMaps] = OrderedDict()
 
     def __call__(self, frame: Frame) -> list[ViewMaps]:
@@ -30,6 +30,6 @@ class FrameMaps:
             maps = self._kept[view.name] = self.network.view_maps(
                 picture_of(view), camera_of(view), self.device
             )
-            if len(self._kept) * sum(part.nbytes for part in maps) > self._room_bytes:
+            if len(self._kept) * sum(part.nbytes for part in maps) > self._kept_bytes:
                 self._kept.popitem(last=False)
         return maps

@@ -36,8 +36,8 @@ class FrozenCounter:
             own = {
                 key.removeprefix("counter."): v for key, v in weights.items() if key.startswith("counter.")
             }
-            seen = [*header["samples"]["train"].values(), *header["seen_by_counter"]]
-            return cls(path, settings["counter"], own, seen)
+            seen = [text for part in header["samples"].values() for text in part.values()]
+            return cls(path, settings["counter"], own, seen + header["seen_by_counter"])
 
     @property
     def digest(self) -> str:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gtbuild_models.layers import conv_relu
 from gtbuild_models.multiview.projection import project
-from gtbuild_models.vgg import conv_relu
 
 CHANNELS = 16
 MATCH_PRIOR = 4.0  # A logit: untrained, the weights are nearly those of the fields of view.

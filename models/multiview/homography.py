@@ -8,9 +8,9 @@ from torch.nn import functional as F
 
 from gtbuild.multiview.geometry import DUMMY
 from gtbuild_models.backbone import ImageNetwork
+from gtbuild_models.layers import conv_relu
 from gtbuild_models.multiview.projection import landing_points, rays
 from gtbuild_models.resnet import ResNet
-from gtbuild_models.vgg import conv_relu
 
 SMALL_HW, GRID_HW, CHECKED_HW = (128, 224), (8, 14), (16, 16)
 
@@ -98,7 +98,11 @@ class RayRegression(EntryRegression):
         errors = ((predicted - true).norm(dim=-1) * seen).sum(dim=(1, 2)) / seen.sum(dim=(1, 2)).clamp(min=1)
         # Alone, that leaves the scale and the points outside free, and settles in wrong minima.
         errors = (
-            errors + (entries - 3 * F.normalize(truth.homographies.flatten(2), dim=-1)).norm(dim=-1).flatten()
+            errors
+            + (entries - 3 * F.normalize(truth.homographies.flatten(2), dim=-1))
+            .square()
+            .sum(dim=-1)
+            .flatten()
         )
         flags = F.binary_cross_entropy_with_logits(
             overlap[..., 0], truth.overlap.float(), truth.known.float()

@@ -31,8 +31,10 @@ class HomographyStage:
     criterion: str = "error_px"
 
     def batches(self, first_step: int) -> Iterator[Batch]:
-        recipe = self.setup.recipe
-        make = partial(_batch, self.setup.draws(recipe.frames_per_step), recipe.light_jitter)
+        recipe, split = self.setup.recipe, self.setup.split
+        # A rig's pair without a fit has none in any frame. Left untrained, its matrix would be arbitrary.
+        settled = split.fixed_rig and split.train.shards.settings["fit"] == "rig"
+        make = partial(_batch, self.setup.draws(recipe.frames_per_step), recipe.light_jitter, settled)
         return self.setup.batches(make, first_step)
 
     def step(self, batch: Batch) -> StepResult:
@@ -52,8 +54,8 @@ class HomographyStage:
                 features = network(device.images(torch.from_numpy(np.stack([*map(picture_of, frame.views)]))))
             return transfer_errors_px(frame, network.homographies(features).cpu().numpy())
 
-        found = self.setup.over_validation(errors)
-        return {"error_px": float(np.mean(found))} if found else {}
+        found = self.setup.over_validation(errors) or [0.0]  # Nothing overlaps, and nothing is said to.
+        return {"error_px": float(np.mean(found))} if self.setup.split.val else {}
 
 
 def transfer_errors_px(frame: Frame, predicted: np.ndarray) -> list[float]:
@@ -68,7 +70,7 @@ def transfer_errors_px(frame: Frame, predicted: np.ndarray) -> list[float]:
     return errors
 
 
-def _batch(draws: Draws, light_jitter: float, step: int) -> Batch:
+def _batch(draws: Draws, light_jitter: float, settled: bool, step: int) -> Batch:
     batch = []
     for frame, random in draws.of_step(step):
         chosen = random.permutation(len(frame.views))[:VIEWS_PER_FRAME]
@@ -80,7 +82,7 @@ def _batch(draws: Draws, light_jitter: float, step: int) -> Batch:
         truth = PairTruth(
             torch.tensor(frame.homographies[pairs], dtype=torch.float32),
             torch.from_numpy(frame.status[pairs] == Status.FITTED),
-            torch.from_numpy(frame.status[pairs] <= Status.NO_OVERLAP),
+            torch.from_numpy((frame.status[pairs] <= Status.NO_OVERLAP) | settled),
             torch.tensor(heads, dtype=torch.float32),
         )
         batch.append((torch.from_numpy(images), truth))

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gtbuild.multiview.geometry import DUMMY
+from gtbuild.multiview.geometry import DUMMY, transfer
 from gtbuild.multiview.pair import fit_robustly
+from gtbuild_models.layers import conv_relu
 from gtbuild_models.multiview.homography import HomographyNetwork, PairTruth
 from gtbuild_models.multiview.projection import cell_centres
 from gtbuild_models.multiview.views import FEATURE_STRIDE
 from gtbuild_models.resnet import ResNet
-from gtbuild_models.vgg import conv_relu
 
 MAX_HEADS = 512
 HEAD_LOGIT = -1.0
-MIN_MATCHES = 8
+MIN_MATCHES, AGREEING_PX = 8, 16.0
 SHARPNESS = 20.0
 LEAST_SIMILARITY = 0.5  # What "not in the other view" scores.
 
@@ -62,7 +62,10 @@ class HeadMatching(HomographyNetwork):
 @lru_cache(maxsize=4096)  # The groups of views that are drawn from one moment share their pairs.
 def _fitted(paired: bytes, shape_hw: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     heads_i, heads_j = np.frombuffer(paired).reshape(2, -1, 2)
-    return fit_robustly(heads_i, heads_j, shape_hw).matrices
+    forward, backward = fit_robustly(heads_i, heads_j, shape_hw).matrices
+    errors_px = np.hypot(*((transfer(heads_i, forward) - heads_j) * shape_hw[::-1] / 2).T)
+    # Any four matches fit some homography, and among few heads so do five or six.
+    return (forward, backward) if (errors_px < AGREEING_PX).sum() >= MIN_MATCHES else (DUMMY, DUMMY)
 
 
 def _people_loss(people: Tensor, seen: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from gtbuild_models.multiview.counters import count_within, create_counter
 from gtbuild_models.multiview.fusion import Fusion, ViewMaps, field_of_view_weights, scene_count
 from gtbuild_models.multiview.homography import EntryRegression, HomographyNetwork, RayRegression
 from gtbuild_models.multiview.matches import HeadMatching
-from gtbuild_models.multiview.views import Camera
+from gtbuild_models.multiview.views import FEATURE_STRIDE, CameraMaps
 
 HOMOGRAPHY_NETWORKS: dict[str, Callable[[], HomographyNetwork]] = {
     "entries": EntryRegression,
@@ -42,14 +42,15 @@ class SceneNetwork(nn.Module):
         self.counter, self.homography = create_counter(counter), HOMOGRAPHY_NETWORKS[homography]()
         self.fusion = Fusion(self.counter.head.in_channels, self.homography.channels, "dist" in variant)
 
-    def view_maps(self, rgb: np.ndarray, camera: Camera, device: Device) -> ViewMaps:
+    def view_maps(self, rgb: np.ndarray, camera: CameraMaps, device: Device) -> ViewMaps:
         """One view alone, so that its maps do not depend on which others it comes with."""
         region, distance = (device.put(torch.from_numpy(part))[None, None].float() for part in camera)
         image = device.images(torch.from_numpy(padded(rgb))[None])
         with device.autocast():
             density, counting = count_within(self.counter, image, region)
             geometry = self.homography(image[..., : rgb.shape[0], : rgb.shape[1]])
-        counting = F.interpolate(counting, distance.shape[2:], mode="area")
+        counting = F.interpolate(counting, [side // FEATURE_STRIDE for side in image.shape[2:]], mode="area")
+        counting = counting[..., : distance.shape[2], : distance.shape[3]]
         # Detached, so that the matching maps, which come from head positions, never teach a weak counter.
         return ViewMaps(density, region, distance, counting.detach(), geometry.detach())
 

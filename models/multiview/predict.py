@@ -10,7 +10,7 @@ from gtbuild.files import output_path, write_atomically
 from gtbuild.images import encode
 from gtbuild_models.counter import CrowdMap
 from gtbuild_models.multiview.network import SceneCount
-from gtbuild_models.multiview.scene_counter import Shot
+from gtbuild_models.multiview.shots import Shot
 from gtbuild_models.multiview.views import STRIDE
 from gtbuild_models.pictures import heat_map, weight_map
 from gtbuild_models.predict import DENSITY_SUFFIX, HEAT_MAP_SUFFIX, TABLES, WEIGHT_MAP_SUFFIX

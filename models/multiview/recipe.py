@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from gtbuild.errors import GtbuildError
 from gtbuild_models.schedule import Schedule, Settings, one_of, within
 
 FULL, WEAK = "wscf-mvcc", "wscf-mvcc-s"
@@ -49,6 +50,11 @@ class SceneRecipe(Settings):
     average_decay: float = within(0.99, 0, 0.99999)
     val_share: float = within(0.1, 0, 0.9)
     validations: int = within(4, 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.joint_steps and (self.counter_weight, self.homography_weight) != (1, 1):
+            raise GtbuildError("counter_weight and homography_weight act only with joint_steps; set that too")
 
     def schedule(self, stage: str) -> Schedule:
         shared = {name: getattr(self, name) for name in vars(Schedule()) if name != "steps"}

@@ -50,8 +50,8 @@ def photo_sizes(names: Sequence[str | None], photos: Photos) -> np.ndarray:
 
 def equals_photo_side(cells: Sequence[str], sides: np.ndarray) -> bool:
     known = np.flatnonzero(np.isfinite(sides))
-    known = known[:: len(known) // _SIDE_ROWS + 1]
-    return len(known) > 0 and np.mean([as_side(cells[row]) == sides[row] for row in known]) > 0.5
+    sample = known[:: len(known) // _SIDE_ROWS + 1].tolist()
+    return bool(2 * sum(as_side(cells[row]) == sides[row] for row in sample) > len(sample))
 
 
 def guess_roles(columns: Columns, roles: Roles, names: Sequence[str | None], photos: Photos) -> Roles:

@@ -1,5 +1,6 @@
 """Finding the header and the data in a table, as people save it."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from gtbuild.readers.own.splits import split_named
 
 _ROWS_BEFORE_DATA = 50
 _FOOTERS = {"total", "totals", "sum", "grandtotal", "mean", "average", "count", "sd", "min", "max"}
+_UNIT = re.compile(r"[(\[]?(px|pixels?|-|)[)\]]?", re.IGNORECASE)
 Numbered = Sequence[tuple[int, list[str]]]
 
 
@@ -72,6 +74,8 @@ def find_table(rows: Rows, told: Mapping[str, str]) -> Table:
     if header[:1] == ["#"] and len(header) > width > 0:  # NumPy's savetxt writes `# x y`.
         header = header[1:]
     roles = _roles(header, told)
+    if data and all(map(_UNIT.fullmatch, data[0][1])):
+        del data[0]
     if data and (beyond := [at + 1 for at in roles.values() if at >= max(width, len(header))]):
         raise GtbuildError(f"has no column {beyond[0]}, which --columns names")
     _refuse_longer_rows(data, header if has_shape(roles) else [])
