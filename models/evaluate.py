@@ -70,7 +70,11 @@ def evaluate(
 
 def _shared_by_folds(settings: dict[str, Any]) -> dict[str, Any]:
     """The number of steps follows each fold's own photos."""
-    return settings | {"fold": None, "data_digest": None, "recipe": settings["recipe"] | {"steps": None}}
+    return (
+        settings
+        | dict.fromkeys(("fold", "data_digest", "labels_digest"))
+        | {"recipe": settings["recipe"] | {"steps": None}}
+    )
 
 
 def _score(counter: Counter, samples: Subset, reporter: Reporter) -> list[dict[str, Any]]:

@@ -83,7 +83,7 @@ def _refuse_other_work(run: Path, settings: dict[str, Any]) -> None:
     present = [name for name in FILES if (run / name).exists()]
     saved = saved_settings(run)
     has_state = any((run / stage / STATE).exists() for stage in ("", *STAGES))
-    if present and (saved.keys() != settings.keys() or (MODEL in present and not has_state)):
+    if present and ("data_digest" not in saved or (MODEL in present and not has_state)):
         raise GtbuildError(f"{run}: holds {present[0]}, but no run that can go on. Choose another --out.")
     if has_state and (changes := differences(saved, settings)):
         raise GtbuildError(

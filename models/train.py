@@ -1,16 +1,15 @@
 """Training a single-view counter from shards."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-import xxhash
 
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild.shards.samples import Sample
+from gtbuild.shards.schema import digest
 from gtbuild_models import run_folder
 from gtbuild_models.counter import Counter
 from gtbuild_models.crops import Batch, CropRounds, batches
@@ -113,7 +112,8 @@ class Training(Request):
             "shards": self.shards.settings,
             "fold": fold,
             "official_split": self.official_split,
-            "data_digest": xxhash.xxh3_64_hexdigest(json.dumps(photos).encode()),
+            "data_digest": digest(photos),
+            "labels_digest": digest([sample.checksum for sample in (*split.train, *split.val)]),
         }
 
     def _announce(self, split: Split, trainer: Trainer) -> None:

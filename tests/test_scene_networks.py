@@ -11,7 +11,7 @@ from gtbuild.multiview.geometry import DUMMY, normalise, transfer, warp
 from gtbuild.points import inside
 from gtbuild_models import detr, resnet
 from gtbuild_models.metrics import best_factor
-from gtbuild_models.multiview.counter_stage import ranking_loss
+from gtbuild_models.multiview.counter_stage import count_loss, ranking_loss
 from gtbuild_models.multiview.counters import COUNTERS, count_within
 from gtbuild_models.multiview.fusion import (
     Fusion,
@@ -119,6 +119,8 @@ def test_the_projection_is_the_ground_truths_warp(seed):
 
 
 def test_equations_1_and_3():
+    errors = torch.tensor([1.0, 3, -2, 4])
+    assert count_loss(errors, 1) == (1 + 9 + 4 + 16) / 4 and count_loss(errors, 0) == (1 + 9) / 2
     assert ranking_loss(torch.tensor([[5.0, 3, 1], [1, 2, 4]])) == (0 + (1 + 3 + 2)) / 2
     matching = torch.tensor([0.7, 0.6, 1.2, 0.9]).view(1, 1, 1, 4)
     matched, unmatched = (torch.tensor(row).bool().view(1, 1, 1, 4) for row in ([1, 1, 0, 0], [0, 0, 1, 0]))

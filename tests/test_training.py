@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import helpers
+import numpy as np
 import pytest
 from test_training_support import Tiny, build_set, cli, tiny_model, torch, train  # noqa: F401
 
@@ -141,6 +142,12 @@ def test_other_settings_or_data_never_mix_into_a_run(shards, run, tmp_path):
     assert "data_digest" in train(build_set(tmp_path, train=[1, 2]), run, fails=True).stderr
     train(shutil.copytree(shards, tmp_path / "moved"), run)
     assert state_step(run) == 4
+
+
+def test_moved_heads_never_mix_into_a_run(run, tmp_path):
+    train(build_set(tmp_path, train=[3, 4]), run, "--max-steps", 2)
+    helpers.write(tmp_path / "data/Train/img_0001_ann.mat", {"annPoints": np.full((3, 2), 9.0)})
+    assert "labels_digest" in train(build_set(tmp_path), run, fails=True).stderr
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "log.csv", "settings.json"])

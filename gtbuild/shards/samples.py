@@ -44,6 +44,7 @@ class Sample(StoredPicture):
         self.count: int = facts["count"]
         self.labelled_count: int = facts["labelled_count"]
         self.fingerprint = bytes.fromhex(facts["fingerprint"])
+        self.checksum: str = facts["checksums"][""]
 
     def __repr__(self) -> str:
         return f"Sample({self.name!r}, split={self.split!r}, count={self.count})"

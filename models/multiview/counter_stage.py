@@ -19,6 +19,16 @@ from gtbuild_models.multiview.views import STRIDE, picture_of, region_cells
 from gtbuild_models.task import StepResult
 
 
+def count_loss(errors: Tensor, shared_weight: float) -> Tensor:
+    """Equation 1's first sum, as a mean over views, when `shared_weight` is 1.
+
+    The error that a pair of views shares mostly moves the background's level up and down. Only their
+    difference tells people from background, so weighing the former less learns much faster.
+    """
+    apart, shared = torch.var_mean(errors.view(-1, 2), dim=1, correction=0)
+    return (apart + shared_weight * shared.square()).mean()
+
+
 def ranking_loss(nested_counts: Tensor) -> Tensor:
     """Equation 1's second sum, as a mean over views: by how much inner regions outcount outer ones."""
     return (nested_counts[:, None, :] - nested_counts[:, :, None]).triu(1).relu().sum(dim=(1, 2)).mean()
@@ -46,7 +56,7 @@ class CounterStage:
             density, target = (part * (UNIT_AREA_PX / STRIDE**2) for part in maps)
             return StepResult({"loss": LOSSES[recipe.loss](density, target, STRIDE)}, density, target)
         counts, target = self._density(self.network, batch.views).sum(dim=(1, 2, 3)), device.put(batch.counts)
-        losses = {"loss": (counts - target).square().mean()}
+        losses = {"loss": count_loss(counts - target, recipe.shared_error_weight)}
         if recipe.rank_weight:
             # Each region is counted as a picture of its own. Sums over one map could never be out of order.
             nested = self._density(self.network, Pictures(*(part.flatten(0, 1) for part in batch.nested)))

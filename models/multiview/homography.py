@@ -78,7 +78,7 @@ class EntryRegression(HomographyNetwork):
 
 
 class RayRegression(EntryRegression):
-    """Predicts an overlap flag, and a matrix of fixed norm that is also judged by where it sends points."""
+    """Predicts an overlap flag, and a matrix of any scale that is judged by where it sends points."""
 
     outputs = 10
 
@@ -96,14 +96,9 @@ class RayRegression(EntryRegression):
         )
         seen = (landing_points(true).abs() < 1).all(dim=-1)
         errors = ((predicted - true).norm(dim=-1) * seen).sum(dim=(1, 2)) / seen.sum(dim=(1, 2)).clamp(min=1)
-        # Alone, that leaves the scale and the points outside free, and settles in wrong minima.
-        errors = (
-            errors
-            + (entries - 3 * F.normalize(truth.homographies.flatten(2), dim=-1))
-            .square()
-            .sum(dim=-1)
-            .flatten()
-        )
+        # Alone, that leaves the points outside free, and settles in wrong minima.
+        unit, true_unit = (F.normalize(H.reshape(-1, 9), dim=-1) for H in (entries, truth.homographies))
+        errors = errors + (unit - true_unit).square().sum(dim=-1)
         flags = F.binary_cross_entropy_with_logits(
             overlap[..., 0], truth.overlap.float(), truth.known.float()
         )

@@ -26,6 +26,8 @@ class SceneRecipe(Settings):
     light_jitter: float = within(0.1, 0, 1)
     loss: str = one_of("pyramid", "euclidean")
     rank_weight: float = 10.0
+    shared_error_weight: float = 0.1
+    counter_lr_factor: float = 1.0
     # The homography network
     homography: str = one_of(AUTO, "rays", "matches", "entries")
     homography_weights: str = AUTO
@@ -58,7 +60,7 @@ class SceneRecipe(Settings):
 
     def schedule(self, stage: str) -> Schedule:
         shared = {name: getattr(self, name) for name in vars(Schedule()) if name != "steps"}
-        factor = self.joint_lr_factor if stage == "joint" else 1.0
+        factor = {"counter": self.counter_lr_factor, "joint": self.joint_lr_factor}.get(stage, 1.0)
         shared |= {rate: factor * shared[rate] for rate in ("backbone_lr", "head_lr")}
         return Schedule(steps=getattr(self, f"{stage}_steps"), **shared)
 
@@ -71,6 +73,7 @@ _PAPER = SceneRecipe(
     max_zoom=1.0,
     light_jitter=0.0,
     loss="euclidean",
+    shared_error_weight=1.0,
     homography="entries",
     homography_steps=10_000,
     negatives=False,
@@ -87,7 +90,7 @@ _PAPER = SceneRecipe(
 SCENE_RECIPES = {
     FULL: {"default": SceneRecipe(), "paper": _PAPER},
     WEAK: {
-        "default": SceneRecipe(counter_steps=2000, batch_size=2, crop_px=96, validations=8),
-        "paper": replace(_PAPER, backbone="cltr", batch_size=2),
+        "default": SceneRecipe(batch_size=1, crop_px=96, counter_lr_factor=0.3),
+        "paper": replace(_PAPER, backbone="cltr", batch_size=1),
     },
 }

@@ -86,18 +86,23 @@ class ViewCrops:
         return default_collate(items)
 
     def with_counts(self, step: int) -> CountBatch:
-        """Reads no head's position."""
+        """Pairs of views in turn, where possible by one camera. Reads no head's position."""
         items, zoom = [], self._zoom(np.random.default_rng([self.recipe.seed, 2, step]))
         for frame, random in self.draws.of_step(step):
-            view = frame.views[random.integers(len(frame.views))]
-            rgb, roi = self._pixels(view, random)
-            zoomed_hw = np.multiply(view.shape_hw, zoom)
-            height, width = (np.ceil(zoomed_hw / SIDE_MULTIPLE_PX) * SIDE_MULTIPLE_PX).astype(int).tolist()
-            top, left = np.trunc((zoomed_hw - (height, width)) * random.random(2) / zoom)
-            whole = Window((left, top), zoom, (height, width), random.random() < 0.5).cut(rgb, roi)
-            nested = [window.cut(rgb, roi) for window in nested_windows(roi, self.recipe.crop_px, random)]
-            items.append(CountBatch(whole, torch.tensor(float(view.count)), default_collate(nested)))
+            first = frame.views[random.integers(len(frame.views))]
+            later = self.draws.frames[random.integers(len(self.draws.frames))].views
+            second = next((view for view in later if view.camera == first.camera), later[0])
+            items += [self._counted(view, zoom, random) for view in (first, second)]
         return default_collate(items)
+
+    def _counted(self, view: View, zoom: float, random: np.random.Generator) -> CountBatch:
+        rgb, roi = self._pixels(view, random)
+        zoomed_hw = np.multiply(view.shape_hw, zoom)
+        height, width = (np.ceil(zoomed_hw / SIDE_MULTIPLE_PX) * SIDE_MULTIPLE_PX).astype(int).tolist()
+        top, left = np.trunc((zoomed_hw - (height, width)) * random.random(2) / zoom)
+        whole = Window((left, top), zoom, (height, width), random.random() < 0.5).cut(rgb, roi)
+        nested = [window.cut(rgb, roi) for window in nested_windows(roi, self.recipe.crop_px, random)]
+        return CountBatch(whole, torch.tensor(float(view.count)), default_collate(nested))
 
     def _zoom(self, random: np.random.Generator) -> float:
         """Half stay as they are. Resampling blurs, and a counter that saw nothing sharp counts too many."""
