@@ -30,7 +30,7 @@ def forward(device, networks, shape_hw):
     """The bare forward pass on one picture."""
     image = device.images(torch.zeros(1, *shape_hw, 3, dtype=torch.uint8))
     with torch.inference_mode(), device.autocast():
-        return seconds(lambda: [network(image) for network in networks])
+        return min(seconds(lambda: [network(image) for network in networks]) for _warm in range(2))
 
 
 def step_row(name, task, schedule, device, folder):
@@ -44,7 +44,8 @@ def step_row(name, task, schedule, device, folder):
                 loss = task.step(batch).losses["loss"]
             loss.backward()
 
-    floor = seconds(lambda: (passes(), passes())) / 2
+    passes()
+    floor = seconds(passes)
     whole = seconds(lambda: [trainer.train_step(next(batches)) for _ in range(STEPS)])
     return f"A step of {name}", "both passes", whole / STEPS, floor / STEPS
 
