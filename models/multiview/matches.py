@@ -3,13 +3,14 @@
 from functools import lru_cache
 from itertools import combinations
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gtbuild.multiview.geometry import DUMMY, transfer
-from gtbuild.multiview.pair import fit_robustly
+from gtbuild.multiview.geometry import DUMMY, to_pixels
+from gtbuild.multiview.pair import AGREEMENT, fit_robustly
 from gtbuild_models.layers import conv_relu
 from gtbuild_models.multiview.homography import HomographyNetwork, PairTruth
 from gtbuild_models.multiview.projection import cell_centres
@@ -61,11 +62,16 @@ class HeadMatching(HomographyNetwork):
 
 @lru_cache(maxsize=4096)  # The groups of views that are drawn from one moment share their pairs.
 def _fitted(paired: bytes, shape_hw: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    heads_i, heads_j = np.frombuffer(paired).reshape(2, -1, 2)
-    forward, backward = fit_robustly(heads_i, heads_j, shape_hw).matrices
-    errors_px = np.hypot(*((transfer(heads_i, forward) - heads_j) * shape_hw[::-1] / 2).T)
-    # Any four matches fit some homography, and among few heads so do five or six.
-    return (forward, backward) if (errors_px < AGREEING_PX).sum() >= MIN_MATCHES else (DUMMY, DUMMY)
+    heads_i, heads_j = np.frombuffer(paired).reshape(2, -1, 2).copy()
+    rows = np.flatnonzero(np.isfinite(heads_i[:, 0] + heads_j[:, 0]))
+    # Wrong matches go first, since the shards' fit would start again and again to explain them.
+    source_px, target_px = (to_pixels(heads[rows], shape_hw) for heads in (heads_i, heads_j))
+    H, agree = cv2.findHomography(source_px, target_px, cv2.RANSAC, AGREEING_PX, maxIters=1000)
+    if agree.sum() < MIN_MATCHES:  # Any four matches fit some homography, and by chance so do five or six.
+        return DUMMY, DUMMY
+    errors_px = np.hypot(*(cv2.perspectiveTransform(source_px[None], H)[0] - target_px).T)
+    heads_j[rows[errors_px > AGREEMENT * shape_hw[1]]] = np.nan
+    return fit_robustly(heads_i, heads_j, shape_hw).matrices
 
 
 def _people_loss(people: Tensor, seen: Tensor) -> Tensor:

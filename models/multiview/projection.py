@@ -16,7 +16,8 @@ def cell_centres(rows: int, columns: int, like: Tensor) -> Tensor:
 def rays(H_i_to_j: Tensor, shape: tuple[int, ...]) -> Tensor:
     """(P, rows, columns, 3): view i's cell centres in view j's homogeneous coordinates."""
     with torch.autocast(H_i_to_j.device.type, enabled=False):  # 16 bits would be off by pixels.
-        return cell_centres(shape[0], shape[1], H_i_to_j) @ H_i_to_j.float().mT[:, None]
+        centres = cell_centres(shape[0], shape[1], H_i_to_j)
+        return (centres.flatten(0, 1) @ H_i_to_j.float().mT).unflatten(1, centres.shape[:2])
 
 
 def landing_points(rays_in_j: Tensor) -> Tensor:
