@@ -43,7 +43,7 @@ def random_maps(views, seed=0):
 def shaken_fusion(certain=False):
     """Weights as training might leave them; `certain` makes every match sure."""
     torch.manual_seed(1)
-    fusion = Fusion(4, 5, uses_distance=True).requires_grad_(False)
+    fusion = Fusion(4, 5, uses_distance=True, nearness_power=1).requires_grad_(False)
     fusion.confidence[-1].weight.normal_()
     fusion.matching[-1].weight.normal_(std=0 if certain else 2)
     fusion.matching[-1].bias.fill_(30 if certain else 0)
@@ -83,7 +83,7 @@ def test_what_a_view_does_not_count_is_left_to_the_others():
     maps = random_maps(2)
     maps.region[1, ..., 10:] = 0
     weights = shaken_fusion()(maps, pairs([EYE, EYE], [EYE, EYE])).views
-    assert weights[0, ..., 11:].min() == 1 and weights[0, ..., :10].max() < 1
+    assert weights[0, ..., 13:].min() == 1 and weights[0, ..., :12].max() < 1
 
 
 def test_the_order_of_the_views_does_not_matter():

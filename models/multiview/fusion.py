@@ -10,7 +10,9 @@ from gtbuild_models.layers import conv_relu
 from gtbuild_models.multiview.projection import project
 
 CHANNELS = 16
-MATCH_PRIOR = 4.0  # A logit: untrained, the weights are nearly those of the fields of view.
+MATCH_PRIOR = 4.0  # A logit: untrained, nearly everybody inside another view is taken to be seen by it.
+# Heads are not on one plane, so one inside a region can land just outside it. There M decides.
+MARGIN_CELLS = 2
 _LEAST_CONFIDENCE = 1e-4
 
 
@@ -45,8 +47,11 @@ def field_of_view_weights(regions: Tensor, homographies: Tensor) -> Tensor:
 
 
 class Fusion(nn.Module):
-    def __init__(self, counting_channels: int, geometry_channels: int, uses_distance: bool) -> None:
+    def __init__(
+        self, counting_channels: int, geometry_channels: int, uses_distance: bool, nearness_power: float = 0.0
+    ) -> None:
         super().__init__()
+        self.nearness_power = nearness_power
         self.counting = conv_relu(counting_channels, CHANNELS, size=1)
         self.matching = nn.Sequential(
             conv_relu(2 * (CHANNELS + 1), CHANNELS),
@@ -64,7 +69,8 @@ class Fusion(nn.Module):
         counting = self.counting(_unit_scale(maps.counting))
         features = torch.cat([counting.float(), F.interpolate(maps.region, coarse, mode="area")], dim=1)
         confidence = _resized(self._confidence(maps), shape)
-        offers = torch.cat([confidence * maps.region, maps.region], dim=1)
+        reach = F.max_pool2d(maps.region, 2 * MARGIN_CELLS + 1, stride=1, padding=MARGIN_CELLS)
+        offers = torch.cat([confidence * reach, reach], dim=1)
         weights, matching = [], []
         for i in range(len(features)):  # A view's pairs are one batch; all pairs at once would need V² maps.
             j = others(i, len(features))
@@ -77,9 +83,12 @@ class Fusion(nn.Module):
 
     def _confidence(self, maps: ViewMaps) -> Tensor:
         cues = [_resized(self.geometry(_unit_scale(maps.geometry)), maps.distance.shape[2:])]
-        if self.distance:
-            cues.append(self.distance(maps.distance.clamp(min=1e-3).log()))
-        return self.confidence(torch.cat(cues, dim=1)) + _LEAST_CONFIDENCE
+        if self.distance is None:
+            return self.confidence(cues[0]) + _LEAST_CONFIDENCE
+        distance = maps.distance.clamp(min=1e-3)
+        learned = self.confidence(torch.cat([*cues, self.distance(distance.log())], dim=1))
+        # One count for each frame is too little to learn from nothing that nearer views count better.
+        return (learned + _LEAST_CONFIDENCE) / distance**self.nearness_power
 
 
 class _Logit(nn.Conv2d):

@@ -14,6 +14,7 @@ from gtbuild_models.multiview.counters import count_within, create_counter
 from gtbuild_models.multiview.fusion import Fusion, ViewMaps, field_of_view_weights, scene_count
 from gtbuild_models.multiview.homography import EntryRegression, HomographyNetwork, RayRegression
 from gtbuild_models.multiview.matches import HeadMatching
+from gtbuild_models.multiview.recipe import SceneRecipe
 from gtbuild_models.multiview.views import FEATURE_STRIDE, CameraMaps
 
 HOMOGRAPHY_NETWORKS: dict[str, Callable[[], HomographyNetwork]] = {
@@ -37,10 +38,15 @@ class SceneCount:
 
 
 class SceneNetwork(nn.Module):
-    def __init__(self, counter: str, homography: str, variant: str) -> None:
+    def __init__(self, counter: str, recipe: SceneRecipe) -> None:
         super().__init__()
-        self.counter, self.homography = create_counter(counter), HOMOGRAPHY_NETWORKS[homography]()
-        self.fusion = Fusion(self.counter.head.in_channels, self.homography.channels, "dist" in variant)
+        self.counter, self.homography = create_counter(counter), HOMOGRAPHY_NETWORKS[recipe.homography]()
+        self.fusion = Fusion(
+            self.counter.head.in_channels,
+            self.homography.channels,
+            "dist" in recipe.variant,
+            recipe.nearness_power,
+        )
 
     def view_maps(self, rgb: np.ndarray, camera: CameraMaps, device: Device) -> ViewMaps:
         """One view alone, so that its maps do not depend on which others it comes with."""

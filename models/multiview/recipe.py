@@ -35,7 +35,9 @@ class SceneRecipe(Settings):
     # Matching, confidence and fusion
     variant: str = one_of(*VARIANTS)
     negatives: bool = True
+    nearness_power: float = within(1.0, 0, 4)
     fusion_steps: int = within(600, 1)
+    fusion_validations: int = within(1, 1)
     frames_per_step: int = within(2, 1)
     # Equation 6
     counter_weight: float = 1.0
@@ -62,6 +64,7 @@ class SceneRecipe(Settings):
         shared = {name: getattr(self, name) for name in vars(Schedule()) if name != "steps"}
         factor = {"counter": self.counter_lr_factor, "joint": self.joint_lr_factor}.get(stage, 1.0)
         shared |= {rate: factor * shared[rate] for rate in ("backbone_lr", "head_lr")}
+        shared |= {"validations": self.fusion_validations} if stage == "fusion" else {}
         return Schedule(steps=getattr(self, f"{stage}_steps"), **shared)
 
 
@@ -77,6 +80,8 @@ _PAPER = SceneRecipe(
     homography="entries",
     homography_steps=10_000,
     negatives=False,
+    nearness_power=0.0,
+    fusion_validations=20,
     fusion_steps=10_000,
     matching_weight=1.0,
     backbone_lr=1e-4,
@@ -90,7 +95,7 @@ _PAPER = SceneRecipe(
 SCENE_RECIPES = {
     FULL: {"default": SceneRecipe(), "paper": _PAPER},
     WEAK: {
-        "default": SceneRecipe(batch_size=1, crop_px=96, counter_lr_factor=0.3),
+        "default": SceneRecipe(batch_size=1, crop_px=96, counter_lr_factor=0.3, nearness_power=0.0),
         "paper": replace(_PAPER, backbone="cltr", batch_size=1),
     },
 }

@@ -14,6 +14,7 @@ from gtbuild_models.checkpoint import load_checkpoint
 from gtbuild_models.device import Device, pick_device
 from gtbuild_models.multiview.cameras import KnownCameras
 from gtbuild_models.multiview.network import SceneCount, SceneNetwork
+from gtbuild_models.multiview.recipe import SceneRecipe
 from gtbuild_models.multiview.shots import UNKNOWN, Shot, open_shots
 from gtbuild_models.run_folder import only_model
 from gtbuild_models.weights import restored
@@ -39,7 +40,8 @@ class SceneCounter:
                 raise GtbuildError("is a single-view model. Use it with single-view shards, or as --counter.")
             if "stage" in settings:
                 raise GtbuildError("is one stage of a run. Give the run's own folder.")
-            parts = settings["counter"], settings["recipe"]["homography"], settings["recipe"]["variant"]
+            shaping = {name: settings["recipe"][name] for name in ("homography", "variant", "nearness_power")}
+            parts = settings["counter"], SceneRecipe(**shaping)
             network = restored(lambda: SceneNetwork(*parts), checkpoint.groups["model"], path)
             cameras = KnownCameras(header["cameras"], checkpoint.groups["cameras"])
             shape_hw, fp32 = tuple(settings["shards"]["shape_hw"]), header["fp32"]

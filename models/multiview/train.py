@@ -85,7 +85,7 @@ class SceneTraining(Request):
 
     def _network(self, counter: str, run: Path) -> SceneNetwork:
         torch.manual_seed(self.recipe.seed)
-        network = SceneNetwork(counter, self.recipe.homography, self.recipe.variant)
+        network = SceneNetwork(counter, self.recipe)
         weights, own = self.recipe.backbone_weights, self.recipe.homography_weights
         if own == AUTO and (weights == RANDOM_WEIGHTS or isinstance(network.counter.backbone, ResNet)):
             own = weights
