@@ -2,6 +2,7 @@
 
 import csv
 import json
+import lzma
 import runpy
 import shutil
 import subprocess
@@ -18,12 +19,14 @@ from test_training_support import build_set, cli, tiny_model, torch, train  # no
 
 import gtbuild
 from gtbuild.shards.frames import Frame, View
+from gtbuild.shards.schema import digest
 from gtbuild_models.checkpoint import load_checkpoint
 from gtbuild_models.counter import Counter
 from gtbuild_models.device import pick_device
 from gtbuild_models.loop import Trainer
 from gtbuild_models.multiview.counter_stage import CounterStage
 from gtbuild_models.multiview.counters import LightCounter
+from gtbuild_models.multiview.network import SceneNetwork
 from gtbuild_models.multiview.recipe import SceneRecipe
 from gtbuild_models.multiview.scene_counter import SceneCounter
 from gtbuild_models.multiview.splits import choose_frames
@@ -290,6 +293,21 @@ def test_two_processes_train_the_stages_like_one(shards, tmp_path):
             load_checkpoint(tmp_path / n / stage / "state.safetensors").header["rows"] for n in ("one", "two")
         )
         assert two[-1] | {"minutes": 0} == pytest.approx(one[-1] | {"minutes": 0}, rel=0.02)
+
+
+def test_a_released_model_still_counts(photos, tmp_path):
+    """Its homography network is all zeros but for one matrix, which keeps the file small."""
+    released = HOME / "tests/checkpoint_v1"
+    model = helpers.write(
+        tmp_path / "model", lzma.decompress((released / "scene.safetensors.xz").read_bytes())
+    )
+    expected = json.loads((released / "expected.json").read_text())
+    assert predicted(model, *photos) == pytest.approx(expected["scene_count"], rel=0.01)
+    for name, layout in expected["scene_layouts"].items():
+        counter, homography, variant = name.split()
+        with torch.device("meta"):
+            network = SceneNetwork(counter, SceneRecipe(homography=homography, variant=variant))
+        assert digest({key: list(value.shape) for key, value in network.state_dict().items()}) == layout, name
 
 
 def test_multiviewx(shared_data, tmp_path):
