@@ -66,7 +66,8 @@ if __name__ == "__main__":
                 ):
                     table.setdefault((name, floor), {})[size] = f"{shown(time_s)} | {time_s / floor_s:.1f}"
             print(
-                f"\n| {part.capitalize()} | Floor |", *(f"{size.capitalize()} | x floor |" for size in sizes)
+                f"\n| {part.capitalize().replace('-', ' ')} | Floor |",
+                *(f"{size.capitalize()} | x floor |" for size in sizes),
             )
             print("|---|---|" + "---|---|" * len(sizes))
             for (name, floor), cells in table.items():

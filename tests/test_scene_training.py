@@ -239,6 +239,16 @@ def test_table_3s_variants(trained, shards, tmp_path, variant):
     rows = [load_checkpoint(own / "fusion/state.safetensors").header["rows"][0] for own in (run, trained)]
     assert rows[0]["loss_matching"] == 0 < rows[1]["loss_matching"]
     torch.testing.assert_close(weights_of(run, "counter."), weights_of(trained, "counter."))
+    assert scored(run, shards, tmp_path / "scores", "--split", "val")[0]["seen_in_training"] == []
+
+
+def test_a_frozen_weak_counter_brings_its_frames_and_its_distrust_of_near_views(shards, tmp_path):
+    train_scene(shards, tmp_path / "weak", "--model", "wscf-mvcc-s", "--steps", 1, val_share=0.0)
+    train_scene(shards, run := tmp_path / "run", "--counter", tmp_path / "weak", "--steps", 1)
+    assert SceneCounter.load(run).network.fusion.nearness_power == 0
+    assert (
+        "1 of the val frames" in cli("evaluate", run, "--data", shards, "--split", "val", fails=True).stderr
+    )
 
 
 def test_the_papers_recipe_on_the_papers_fits_at_another_stride(tmp_path):

@@ -1,5 +1,7 @@
 """An existing run's single-view counter, taken as it is."""
 
+import math
+from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +20,10 @@ class FrozenCounter:
     path: Path
     name: str
     weights: dict[str, Tensor]
-    seen: list[str]  # Fingerprints of the frames that a multi-view run learned from.
+    # From a multi-view run: the fingerprints of its frames, and how far its counter's near views may lead.
+    trained_on: Set[str] = frozenset()
+    validated_on: Set[str] = frozenset()
+    nearness_power: float = math.inf
 
     @classmethod
     def load(cls, run: Path) -> "FrozenCounter":
@@ -30,14 +35,17 @@ class FrozenCounter:
                 checkpoint.groups["model"],
             )
             if settings["kind"] == SCALE_MAPS:
-                return cls(path, settings["model"], weights, [])
+                return cls(path, settings["model"], weights)
             if "stage" in settings:
                 raise GtbuildError("is one stage of a run. Give --counter the run's own folder.")
             own = {
                 key.removeprefix("counter."): v for key, v in weights.items() if key.startswith("counter.")
             }
-            seen = [text for part in header["samples"].values() for text in part.values()]
-            return cls(path, settings["counter"], own, seen + header["seen_by_counter"])
+            trained = {*header["samples"]["train"].values(), *header["seen_by_counter"]}
+            validated = set(header["samples"]["val"].values())
+            return cls(
+                path, settings["counter"], own, trained, validated, settings["recipe"]["nearness_power"]
+            )
 
     @property
     def digest(self) -> str:

@@ -62,15 +62,18 @@ class HeadMatching(HomographyNetwork):
 
 @lru_cache(maxsize=4096)  # The groups of views that are drawn from one moment share their pairs.
 def _fitted(paired: bytes, shape_hw: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    heads_i, heads_j = np.frombuffer(paired).reshape(2, -1, 2).copy()
+    heads_i, heads_j = np.frombuffer(paired).reshape(2, -1, 2)
     rows = np.flatnonzero(np.isfinite(heads_i[:, 0] + heads_j[:, 0]))
-    # Wrong matches go first, since the shards' fit would start again and again to explain them.
+    # Wrong matches are parted first, since the shards' fit would start again and again to explain them.
     source_px, target_px = (to_pixels(heads[rows], shape_hw) for heads in (heads_i, heads_j))
     H, agree = cv2.findHomography(source_px, target_px, cv2.RANSAC, AGREEING_PX, maxIters=1000)
     if agree.sum() < MIN_MATCHES:  # Any four matches fit some homography, and by chance so do five or six.
         return DUMMY, DUMMY
     errors_px = np.hypot(*(cv2.perspectiveTransform(source_px[None], H)[0] - target_px).T)
-    heads_j[rows[errors_px > AGREEMENT * shape_hw[1]]] = np.nan
+    wrong = rows[errors_px > AGREEMENT * shape_hw[1]]
+    heads_i = np.concatenate([heads_i, np.full((len(wrong), 2), np.nan)])
+    heads_j = np.concatenate([heads_j, heads_j[wrong]])
+    heads_j[wrong] = np.nan
     return fit_robustly(heads_i, heads_j, shape_hw).matrices
 
 

@@ -45,6 +45,8 @@ class SceneTraining(Request):
         split = choose_frames(self.shards, self.recipe.val_share)
         if self.recipe.homography == AUTO:
             self.recipe = replace(self.recipe, homography="rays" if split.fixed_rig else "matches")
+        if self.frozen and self.frozen.nearness_power < self.recipe.nearness_power:
+            self.recipe = replace(self.recipe, nearness_power=self.frozen.nearness_power)
         settings, setup = (
             self._settings(split),
             Setup(split, self.recipe, self.device, self.workers, self.team),
@@ -87,7 +89,9 @@ class SceneTraining(Request):
         torch.manual_seed(self.recipe.seed)
         network = SceneNetwork(counter, self.recipe)
         weights, own = self.recipe.backbone_weights, self.recipe.homography_weights
-        if own == AUTO and (weights == RANDOM_WEIGHTS or isinstance(network.counter.backbone, ResNet)):
+        if own == AUTO and (
+            self.frozen or weights == RANDOM_WEIGHTS or isinstance(network.counter.backbone, ResNet)
+        ):
             own = weights
         starts = {"homography": (network.homography, own), "counter": (network.counter, weights)}
         if self.frozen:
@@ -126,14 +130,20 @@ class SceneTraining(Request):
 
     def _publish(self, run: Path, network: SceneNetwork, split: FrameSplit, facts: dict[str, Any]) -> None:
         cameras = KnownCameras.of(split.train)
+        samples = {
+            name: {frame.frame_name: frame.fingerprint for frame in moments_of(part)}
+            for name, part in (("train", split.train), ("val", split.val))
+        }
+        seen = (
+            self.frozen.trained_on | (self.frozen.validated_on - {*samples["val"].values()})
+            if self.frozen
+            else ()
+        )
         header = facts | {
             "fp32": self.device.dtype == torch.float32,
             "cameras": cameras.names,
-            "samples": {
-                name: {frame.frame_name: frame.fingerprint for frame in moments_of(part)}
-                for name, part in (("train", split.train), ("val", split.val))
-            },
-            "seen_by_counter": self.frozen.seen if self.frozen else [],
+            "samples": samples,
+            "seen_by_counter": sorted(seen),
         }
         groups = {"model": network.state_dict(), "cameras": cameras.tensors}
         save_checkpoint(run / run_folder.MODEL, Checkpoint(header, groups))
