@@ -1,10 +1,13 @@
 """What both commands share: one-line errors and progress on stderr."""
 
+import _thread
 import errno
 import io
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from ctypes import ArgumentError
 from typing import Any
 
 import click
@@ -19,7 +22,8 @@ class Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name need not fit the terminal's encoding.
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with _insistent_ctrl_c():
+                return super().invoke(ctx)
         except GtbuildError as error:
             raise click.ClickException(str(error)) from None
         except BrokenPipeError:
@@ -29,9 +33,28 @@ class Commands(click.Group):
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 message += ". Finished work is kept: free some space and run the same command again."
             raise click.ClickException(message) from None
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, ArgumentError) as error:
+            if "KeyboardInterrupt" not in repr(error):  # ctypes wraps one that lands in a call of the solver.
+                raise
             click.echo("Interrupted. Finished work is kept: run the same command again to go on.", err=True)
             raise click.exceptions.Exit(130) from None
+
+
+@contextmanager
+def _insistent_ctrl_c() -> Iterator[None]:
+    """Python drops a Ctrl-C that lands in a finaliser, as h5py's often are. Repeat it a moment later."""
+
+    def repeat(lost: Any) -> None:
+        if lost.exc_type is KeyboardInterrupt:
+            threading.Timer(0.005, _thread.interrupt_main).start()
+        else:
+            usual(lost)
+
+    usual, sys.unraisablehook = sys.unraisablehook, repeat
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
 
 
 @contextmanager

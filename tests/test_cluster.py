@@ -118,6 +118,24 @@ def test_ctrl_c_gives_one_line(tmp_path, workers):
         open_shards(out)
 
 
+@pytest.mark.parametrize("landing", ["bool(Lost())", "ctypes.CFUNCTYPE(None, Lost)(print)(0)"])
+def test_a_ctrl_c_that_python_swallows_or_wraps_still_ends_the_command(landing):
+    script = f"""
+import ctypes, time
+from gtbuild_cli.console import Commands
+def interrupt(*_): raise KeyboardInterrupt
+class Lost(ctypes.c_int): __del__ = from_param = interrupt
+Commands(invoke_without_command=True, callback=lambda: ({landing}, [time.sleep(0.1) for _ in range(50)]))([])
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", script],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert result.returncode == 130 and len(result.stderr.splitlines()) == 1, result.stderr
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
 def test_a_short_soak(tmp_path):
     soak = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/soak.py"))["soak"]
