@@ -60,6 +60,10 @@ class Photo:
         """The original file when it has the working size, else a JPEG of the resized picture."""
         return self.original_bytes if self.shape_hw == self.original_shape_hw else self._new_jpeg()
 
+    def rgb_as_stored(self) -> np.ndarray:
+        """The pixels that a shard would give back, which for a resized photo have been through JPEG."""
+        return open_photo(self.encoded(), self.name).rgb
+
     def plain_jpeg(self) -> bytes:
         """A JPEG that looks the same in any reader, whether or not it knows EXIF orientations and CMYK."""
         with _open(self.original_bytes) as image:

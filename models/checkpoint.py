@@ -37,13 +37,13 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     write_atomically(path, save(tensors, {HEADER_KEY: header}))
 
 
-def load_checkpoint(path: Path) -> Checkpoint:
+def load_checkpoint(path: Path, header_only: bool = False) -> Checkpoint:
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})[HEADER_KEY])
             version = int(header["version"])
-            for key in file.keys():  # noqa: SIM118 (not a dict)
+            for key in [] if header_only else file.keys():
                 group, _, name = key.partition("/")
                 groups[group][name] = file.get_tensor(key)
     except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:

@@ -12,7 +12,7 @@ import torch
 
 from gtbuild.density import map_shape
 from gtbuild.errors import GtbuildError, blaming
-from gtbuild.images import load_photo, open_photo
+from gtbuild.images import load_photo
 from gtbuild.manifest import SCALE_MAPS
 from gtbuild_models.checkpoint import load_checkpoint
 from gtbuild_models.density_network import UNIT_AREA_PX, DensityNetwork, padded
@@ -83,11 +83,7 @@ class Counter:
 
     def predict(self, path: Path | str) -> CrowdMap:
         """Count a photo, resized as in training."""
-        photo = load_photo(path, **self.resizing)
-        if photo.shape_hw != photo.original_shape_hw:
-            # Shards hold resized photos as JPEGs. The same round trip gives the same count.
-            photo = open_photo(photo.encoded(), photo.name)
-        return self.predict_rgb(photo.rgb)
+        return self.predict_rgb(load_photo(path, **self.resizing).rgb_as_stored())
 
     def predict_rgb(self, rgb: np.ndarray) -> CrowdMap:
         """Count an (H, W, 3) uint8 RGB array at the size it has, in tiles if it is large."""

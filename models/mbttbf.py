@@ -27,8 +27,7 @@ class Baseline(DensityNetwork):
         self.head = DensityHead(channels)
 
     def forward(self, images: Tensor) -> Prediction:
-        (conv5,) = self.backbone_levels(images, first_block=5)
-        return self.prediction(self.conv6(conv5))
+        return self.prediction(self.conv6(self.last_level(images)))
 
 
 class MultiScale(Baseline):

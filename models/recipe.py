@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from gtbuild_models.schedule import Schedule, one_of, within
+from gtbuild_models.schedule import PLAIN_ADAM, Schedule, one_of, within
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,7 @@ RECIPES = {
         passes=200.0,
         backbone_lr=5e-5,
         head_lr=5e-5,
-        warmup_steps=0,
-        decay_share=0.0,
-        max_gradient_norm=0.0,
-        average_decay=0.0,
         validations=100,
+        **PLAIN_ADAM,
     ),
 }

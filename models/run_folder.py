@@ -47,7 +47,7 @@ def only_model(run: Path) -> Path:
 def kind_of(run: Path) -> str:
     """The kind of shards that a run's model was trained on."""
     with blaming(path := only_model(run), "a model"):
-        return str(load_checkpoint(path).header["settings"]["kind"])
+        return str(load_checkpoint(path, header_only=True).header["settings"]["kind"])
 
 
 def discard(run: Path) -> None:

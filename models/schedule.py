@@ -66,3 +66,12 @@ class Schedule(Settings):
         rising = (step + 1) / max(self.warmup_steps, 1)
         falling = (self.steps - step) / max(self.decay_share * self.steps, 1)
         return min(rising, 1.0, falling)
+
+
+# Adam at a constant rate, for the papers' recipes: no warm-up, decay, clipping or averaging.
+PLAIN_ADAM: dict[str, Any] = {
+    "warmup_steps": 0,
+    "decay_share": 0.0,
+    "max_gradient_norm": 0.0,
+    "average_decay": 0.0,
+}

@@ -40,13 +40,17 @@ class HeadMatching(HomographyNetwork):
     def homographies(self, features: Tensor) -> Tensor:
         views, (rows, columns) = len(features), features.shape[2:]
         centres = cell_centres(rows, columns, features)[..., :2].flatten(0, 1)
-        heads = [_heads(cells, centres) for cells in features.float().flatten(2)]
+        places, descriptors = zip(
+            *(_heads(cells, centres) for cells in features.float().flatten(2)), strict=True
+        )
         matrices = np.where(np.eye(views, dtype=bool)[..., None, None], np.eye(3), DUMMY)
+        shape_hw = rows * FEATURE_STRIDE, columns * FEATURE_STRIDE
         # RANSAC depends on which view comes first, so an order is taken that the caller's cannot change.
-        for i, j in combinations(sorted(range(views), key=lambda view: heads[view][1].tobytes()), 2):
-            if paired := _paired(*heads[i], *heads[j]):
-                shape_hw = rows * FEATURE_STRIDE, columns * FEATURE_STRIDE
-                matrices[i, j], matrices[j, i] = _fitted(np.stack(paired).tobytes(), shape_hw)
+        for i, j in combinations(sorted(range(views), key=lambda view: descriptors[view].tobytes()), 2):
+            if len(matches := _mutual_matches(descriptors[i], descriptors[j])) >= MIN_MATCHES:
+                matrices[i, j], matrices[j, i] = _fitted(
+                    places[i].tobytes(), places[j].tobytes(), matches, shape_hw
+                )
         return torch.from_numpy(matrices).float().to(features.device)
 
     def losses(self, features: Tensor, truth: PairTruth) -> dict[str, Tensor]:
@@ -61,20 +65,23 @@ class HeadMatching(HomographyNetwork):
 
 
 @lru_cache(maxsize=4096)  # The groups of views that are drawn from one moment share their pairs.
-def _fitted(paired: bytes, shape_hw: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    heads_i, heads_j = np.frombuffer(paired).reshape(2, -1, 2)
-    rows = np.flatnonzero(np.isfinite(heads_i[:, 0] + heads_j[:, 0]))
+def _fitted(
+    places_i: bytes, places_j: bytes, matches: tuple[tuple[int, int], ...], shape_hw: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    heads_i, heads_j = (np.frombuffer(places).reshape(-1, 2) for places in (places_i, places_j))
+    rows_i, rows_j = np.transpose(matches)
     # Wrong matches are parted first, since the shards' fit would start again and again to explain them.
-    source_px, target_px = (to_pixels(heads[rows], shape_hw) for heads in (heads_i, heads_j))
+    source_px, target_px = to_pixels(heads_i[rows_i], shape_hw), to_pixels(heads_j[rows_j], shape_hw)
     H, agree = cv2.findHomography(source_px, target_px, cv2.RANSAC, AGREEING_PX, maxIters=1000)
     if agree.sum() < MIN_MATCHES:  # Any four matches fit some homography, and by chance so do five or six.
         return DUMMY, DUMMY
     errors_px = np.hypot(*(cv2.perspectiveTransform(source_px[None], H)[0] - target_px).T)
-    wrong = rows[errors_px > AGREEMENT * shape_hw[1]]
-    heads_i = np.concatenate([heads_i, np.full((len(wrong), 2), np.nan)])
-    heads_j = np.concatenate([heads_j, heads_j[wrong]])
-    heads_j[wrong] = np.nan
-    return fit_robustly(heads_i, heads_j, shape_hw).matrices
+    wrong = errors_px > AGREEMENT * shape_hw[1]
+    # The other heads stay, in rows of their own: a true overlap must explain many.
+    partners, alone_j = np.full_like(heads_i, np.nan), np.delete(heads_j, rows_j[~wrong], axis=0)
+    partners[rows_i[~wrong]] = heads_j[rows_j[~wrong]]
+    padded_i = np.concatenate([heads_i, np.full_like(alone_j, np.nan)])
+    return fit_robustly(padded_i, np.concatenate([partners, alone_j]), shape_hw).matrices
 
 
 def _people_loss(people: Tensor, seen: Tensor) -> Tensor:
@@ -95,19 +102,11 @@ def _heads(cells: Tensor, centres: Tensor) -> tuple[np.ndarray, np.ndarray]:
     return centres[chosen].double().cpu().numpy(), cells[1:, chosen].T.cpu().numpy()
 
 
-def _paired(
-    places_i: np.ndarray, descriptors_i: np.ndarray, places_j: np.ndarray, descriptors_j: np.ndarray
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Mutual best matches, in the same rows. The other heads stay: a true overlap must explain many."""
+def _mutual_matches(descriptors_i: np.ndarray, descriptors_j: np.ndarray) -> tuple[tuple[int, int], ...]:
+    """The rows of heads that are each other's best match."""
     correlation = descriptors_i @ descriptors_j.T
     if not correlation.size:
-        return None
-    best, own = correlation.argmax(axis=1), np.arange(len(places_i))
+        return ()
+    best, own = correlation.argmax(axis=1), np.arange(len(descriptors_i))
     mutual = (correlation.argmax(axis=0)[best] == own) & (correlation[own, best] > LEAST_SIMILARITY)
-    if mutual.sum() < MIN_MATCHES:
-        return None
-    alone_j = np.delete(places_j, best[mutual], axis=0)
-    return (
-        np.concatenate([places_i, np.full_like(alone_j, np.nan)]),
-        np.concatenate([np.where(mutual[:, None], places_j[best], np.nan), alone_j]),
-    )
+    return tuple(zip(own[mutual].tolist(), best[mutual].tolist(), strict=True))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from gtbuild.errors import GtbuildError
-from gtbuild_models.schedule import Schedule, Settings, one_of, within
+from gtbuild_models.schedule import PLAIN_ADAM, Schedule, Settings, one_of, within
 
 FULL, WEAK = "wscf-mvcc", "wscf-mvcc-s"
 AUTO = "auto"
@@ -86,11 +86,8 @@ _PAPER = SceneRecipe(
     matching_weight=1.0,
     backbone_lr=1e-4,
     head_lr=1e-4,
-    warmup_steps=0,
-    decay_share=0.0,
-    max_gradient_norm=0.0,
-    average_decay=0.0,
     validations=20,
+    **PLAIN_ADAM,
 )
 SCENE_RECIPES = {
     FULL: {"default": SceneRecipe(), "paper": _PAPER},

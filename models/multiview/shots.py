@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from gtbuild.errors import GtbuildError, some_of
-from gtbuild.images import load_photo, open_photo, resize
+from gtbuild.images import load_photo, resize
 from gtbuild.limits import MAX_VIEWS
 from gtbuild_models.density_network import PAD_RGB
 from gtbuild_models.multiview.cameras import KnownCameras
@@ -66,8 +66,7 @@ def _fitted(path: Path | str, shape_hw: tuple[int, int]) -> tuple[np.ndarray, tu
     factors = np.divide(shape_hw, photo.shape_hw)
     height, width = (max(round(side * factors.min()), 1) for side in photo.shape_hw)
     photo.shape_hw = shape_hw if factors.max() / factors.min() - 1 <= SAME_PROPORTIONS else (height, width)
-    # Shards hold resized photos as JPEGs. The same round trip gives the same count.
-    rgb = open_photo(photo.encoded(), photo.name).rgb
+    rgb = photo.rgb_as_stored()
     below, right = np.subtract(shape_hw, photo.shape_hw)
     return cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_CONSTANT, value=PAD_RGB), photo.shape_hw
 

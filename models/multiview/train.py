@@ -153,5 +153,8 @@ def _fitted_constant(setup: Setup, fusion_steps: int, maps_of: FrameMaps) -> flo
     """The baseline's factor, from frames that the fusion has drawn: their maps are mostly still at hand."""
     draws = setup.draws(setup.recipe.frames_per_step)
     turns = range(min(fusion_steps * draws.per_step, len(draws.frames), MAX_FITTED_FRAMES))
-    sums = [sum(maps.density.sum().item() for maps in maps_of(draws.of_turn(turn))) for turn in turns]
-    return best_factor(sums, [draws.of_turn(turn).count for turn in turns])
+    sums, counts = [], []
+    for frame in map(draws.of_turn, turns):
+        sums.append(sum(maps.density.sum().item() for maps in maps_of(frame)))
+        counts.append(frame.count)
+    return best_factor(sums, counts)
