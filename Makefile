@@ -12,7 +12,7 @@ demo: $(VENV)/installed
 	@echo "The pictures are in previews/"
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python benchmarks/interfaces.py
@@ -33,8 +33,6 @@ $(VENV)/installed: setup.cfg | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-# TORCH pins a build, such as TORCH=torch==2.13.0; by default pip takes the newest.
 $(VENV)/installed-dev: setup.cfg | $(BIN)/python
-	$(if $(TORCH),$(BIN)/pip install --quiet "$(TORCH)")
 	$(BIN)/pip install --quiet --editable ".[train,dev]"
 	touch $@ $(VENV)/installed

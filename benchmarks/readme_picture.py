@@ -7,7 +7,7 @@ import numpy as np
 from gtbuild import estimate_head_sizes
 from gtbuild.demo.crowd import draw_crowd
 from gtbuild.images import encode
-from gtbuild.preview.drawing import captioned, draw_circles, sheet
+from gtbuild.reports.preview.drawing import captioned, draw_circles, sheet
 
 image, points_xy, true_sizes = draw_crowd(seed=3)
 panels = []

@@ -17,8 +17,8 @@ from scipy.io import loadmat, savemat
 from gtbuild.files import output_path
 from gtbuild.jobs.build import make_job
 from gtbuild.options import Options
-from gtbuild.readers.multi_view import seen_heads
-from gtbuild.readers.single_view import read_labels
+from gtbuild.readers.multi_view.search import seen_heads
+from gtbuild.readers.single_view.search import read_labels
 from gtbuild.records import PhotoSource
 
 formats = runpy.run_path(str(Path(__file__).parents[1] / "tests/label_formats.py"))

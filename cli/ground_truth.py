@@ -116,7 +116,7 @@ def verify(shards: Path) -> None:
 @click.option("--name", "names", multiple=True, help="This sample instead; may be repeated.")
 def preview(shards: Path, out: Path, split: str | None, count: int, names: tuple[str, ...]) -> None:
     """Draw some samples with their ground truth."""
-    from gtbuild.preview import write_previews
+    from gtbuild.reports.preview import write_previews
 
     for path in write_previews(shards, out, split, count, names):
         click.echo(path)
@@ -133,7 +133,7 @@ def preview(shards: Path, out: Path, split: str | None, count: int, names: tuple
 @workers_option
 def audit(out: Path, views: bool, workers: int | None, **choices: Any) -> None:
     """Look for faults in a data set, and write them up as one HTML page and as JSON."""
-    from gtbuild.audit import write_audit
+    from gtbuild.reports.audit import write_audit
 
     command = find_manifest(choices["dataset"], HOMOGRAPHIES if views else None).command
     click.echo("\n".join(write_audit(Options(command, **choices), out, workers, progress)))
@@ -161,7 +161,7 @@ def export(
     workers: int | None,
 ) -> None:
     """Write shards out in the layout of another code base."""
-    from gtbuild.export import Export
+    from gtbuild.reports.export import Export
 
     job = Export(shards, split, layout, out, head_sizes, overwrite)
     with progress("Exporting", len(job.stems)) as advance:

@@ -8,8 +8,8 @@ import pytest
 from helpers import run
 
 from gtbuild import open_shards
-from gtbuild.readers.jhu import read_jhu
-from gtbuild.readers.matlab import read_matlab
+from gtbuild.readers.single_view.jhu import read_jhu
+from gtbuild.readers.single_view.matlab import read_matlab
 
 
 def test_shanghaitech_a(shared_data, tmp_path):

@@ -97,7 +97,7 @@ def test_a_truncated_photo_stops_no_other(root, out, monkeypatch):
     assert "44 images" in output and "img_0020.jpg" in output and "truncated" in output
     with pytest.raises(GtbuildError, match="incomplete"):
         open_shards(out)
-    monkeypatch.setattr("gtbuild.scale_maps.load_photo", None)  # No photo may be worked on again.
+    monkeypatch.setattr("gtbuild.pipelines.scale_maps.load_photo", None)  # No photo may be worked on again.
     run(*suggested(output))
     shards = open_shards(out)
     assert len(shards) == 44 and shards.excluded == ["Train/img_0020.jpg"]

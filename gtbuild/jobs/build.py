@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from gtbuild.errors import GtbuildError, some_of
-from gtbuild.homographies import homographies_job
 from gtbuild.jobs import folder as output
 from gtbuild.jobs.job import Job
 from gtbuild.jobs.plan import Shard, dearest_first
@@ -13,7 +12,8 @@ from gtbuild.jobs.report import Report
 from gtbuild.jobs.worker import Outcome, current_entries
 from gtbuild.manifest import SCALE_MAPS
 from gtbuild.options import Options, manifest_for, with_root
-from gtbuild.scale_maps import scale_maps_job
+from gtbuild.pipelines.homographies import homographies_job
+from gtbuild.pipelines.scale_maps import scale_maps_job
 from gtbuild.shards.schema import SCENE_SPLIT
 
 _OWN_DATA_CHOICES = ("format", "columns", "classes", "split_shares", "seed")

@@ -1,0 +1,1 @@
+"""The two jobs: a photo to an entry, and a frame or scene to an entry."""

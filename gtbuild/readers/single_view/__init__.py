@@ -1,0 +1,1 @@
+"""Public data sets with one view of each crowd."""
