@@ -33,6 +33,8 @@ class PhotoSource:
     labels: Labels | None = None
     fold: int | None = None
     error: str | None = None  # Why its labels could not be read. The build reports it with other failures.
+    # The fixed-camera sequence that the photo is a frame of. Readers give a sequence's frames in time order.
+    sequence: str | None = None
 
 
 @dataclass
