@@ -7,15 +7,24 @@ from gtbuild.errors import GtbuildError
 
 if TYPE_CHECKING:
     from gtbuild.density import density_map
-    from gtbuild.scale import estimate_head_sizes
+    from gtbuild.scale import estimate_head_boxes, estimate_head_sizes, segment_heads
     from gtbuild.shards.reader import open_shards
 
-__all__ = ["GtbuildError", "density_map", "estimate_head_sizes", "open_shards"]
+__all__ = [
+    "GtbuildError",
+    "density_map",
+    "estimate_head_boxes",
+    "estimate_head_sizes",
+    "open_shards",
+    "segment_heads",
+]
 
 _HOMES = {
     "density_map": "gtbuild.density",
+    "estimate_head_boxes": "gtbuild.scale",
     "estimate_head_sizes": "gtbuild.scale",
     "open_shards": "gtbuild.shards.reader",
+    "segment_heads": "gtbuild.scale",
 }
 
 

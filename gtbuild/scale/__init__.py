@@ -1,16 +1,26 @@
 """Head sizes from a photo and its clicked heads. `docs/head-sizes.md` describes the methods."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gtbuild.errors import GtbuildError
-from gtbuild.points import as_points
+from gtbuild.points import as_points, move_inside
 from gtbuild.scale.neighbours import FIXED_SIZE_PX, sizes_from_neighbours
 from gtbuild.scale.photo import as_rgb
 
 # Shards record this. Raise it with any change to the sizes, fitted numbers included.
-ALGORITHM_VERSION = 3
-METHODS = ("mrf", "mrf-plain", "knn", "fixed")
+ALGORITHM_VERSION = 4
+MRF_METHODS = ("mrf", "mrf-plain")
+METHODS = (*MRF_METHODS, "knn", "fixed")
+
+
+class Outlines(NamedTuple):
+    """The heads of one photo, as boxes and as pixels."""
+
+    boxes_xyxy: np.ndarray  # (N, 4) float64 corners in pixels, inside the photo.
+    instance_map: np.ndarray  # (H, W) int32: the row of each pixel's head, or -1.
 
 
 def estimate_head_sizes(image_rgb: ArrayLike | None, points_xy: ArrayLike, method: str = "mrf") -> np.ndarray:
@@ -31,3 +41,33 @@ def estimate_head_sizes(image_rgb: ArrayLike | None, points_xy: ArrayLike, metho
 
     photo = as_rgb(image_rgb)
     return sizes_from_segments(photo, points, method) if len(points) else np.empty(0)
+
+
+def estimate_head_boxes(image_rgb: ArrayLike, points_xy: ArrayLike, method: str = "mrf") -> np.ndarray:
+    """Return (N, 4) corners x0, y0, x1, y1 in pixels: a box around each clicked head, inside the photo.
+
+    `image_rgb` is (H, W, 3), grey (H, W) or RGBA, and `points_xy` is (N, 2).
+    """
+    return outline_heads(image_rgb, points_xy, method).boxes_xyxy
+
+
+def segment_heads(image_rgb: ArrayLike, points_xy: ArrayLike, method: str = "mrf") -> np.ndarray:
+    """Return an (H, W) int32 instance map: for each pixel, the row of its head in `points_xy`, or -1.
+
+    Of several clicks on one pixel, only the first is sure to appear in the map.
+    """
+    return outline_heads(image_rgb, points_xy, method).instance_map
+
+
+def outline_heads(image_rgb: ArrayLike, points_xy: ArrayLike, method: str = "mrf") -> Outlines:
+    """Return the results of `estimate_head_boxes` and `segment_heads` from one pass over the photo."""
+    if method not in MRF_METHODS:
+        raise GtbuildError(f"method {method!r} finds no outlines; choose from {', '.join(MRF_METHODS)}")
+    from gtbuild.scale import mrf
+
+    photo = as_rgb(image_rgb)
+    points = as_points(points_xy)
+    half_sizes = estimate_head_sizes(photo, points, method)[:, None] / 2
+    centres = move_inside(points, photo.shape[:2])
+    boxes = np.hstack([centres - half_sizes, centres + half_sizes]).clip(0, photo.shape[1::-1] * 2)
+    return Outlines(boxes, mrf.segment_heads(photo, points, method))

@@ -1,5 +1,7 @@
 """Two-label graph cuts. The only module that touches pyGCO, whose solver is licensed for research only."""
 
+import ctypes
+
 import numpy as np
 from numba import njit
 
@@ -73,5 +75,10 @@ def _solve(costs: np.ndarray, edges: np.ndarray, weights: np.ndarray) -> np.ndar
         # Every node starts at 0, so with two labels this one move is the exact minimum cut.
         solver.expansion_on_alpha(1)
         return solver.get_labels() == 1
+    except ctypes.ArgumentError as error:
+        # ctypes wraps a Ctrl-C that lands while it converts the arguments of a call.
+        if "KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from None
+        raise
     finally:
         solver.destroy_graph()
