@@ -8,7 +8,7 @@ import numpy as np
 
 from gtbuild import scale
 from gtbuild.density import BANDS, DEFAULT_SIGMA_RATIO, assign_bands, band_maps, quarter_bands
-from gtbuild.errors import GtbuildError, blaming
+from gtbuild.errors import GtbuildError, naming
 from gtbuild.fingerprint import THUMBNAIL_SIDE, fingerprint
 from gtbuild.images import Photo, load_photo
 from gtbuild.jobs.exclude import resolve_names
@@ -63,7 +63,7 @@ def scale_maps_job(manifest: Manifest, root: Path, options: Options) -> Job:
 def build_photo(manifest: Manifest, settings: Settings, source: PhotoSource) -> Entry:
     labels = read_labels(source, manifest.format)
     photo = load_photo(source.image_file, settings.max_long_side, settings.short_side)
-    with blaming(source.label_file or source.image_file, "labels"):
+    with naming(source.label_file or source.image_file):
         heads = place_heads(labels, photo, manifest)
         if settings.scale == "boxes" and heads.box_sizes is None and len(heads.points_xy):
             raise GtbuildError("has no box for each head, which --scale boxes needs; use --scale mrf")
@@ -96,6 +96,8 @@ def build_photo(manifest: Manifest, settings: Settings, source: PhotoSource) -> 
         "fingerprint": fingerprint(photo.grey_thumbnail(THUMBNAIL_SIDE)).hex(),
         "tally": tally,
     }
+    if source.sequence is not None:
+        facts["sequence"] = source.sequence
     return Entry(facts, {"": record})
 
 
@@ -107,16 +109,16 @@ def _head_sizes(photo: Photo, heads: Heads, method: str) -> np.ndarray:
 
 
 def _unit(photo: PhotoSource) -> Unit:
+    files = [photo.image_file]
+    given = str(photo.fold)
     if photo.labels is None:
         assert photo.label_file
-        return Unit(photo.name, photo.split, (photo.image_file, photo.label_file), f"{photo.fold}", photo)
-    return Unit(
-        photo.name,
-        photo.split,
-        (photo.image_file,),
-        f"{photo.fold} {bool(photo.error)} {labels_digest(photo.labels)}",
-        photo,
-    )
+        files.append(photo.label_file)
+    else:
+        given += f" {bool(photo.error)} {labels_digest(photo.labels)}"
+    if photo.sequence is not None:
+        given += f" {photo.sequence}"
+    return Unit(photo.name, photo.split, tuple(files), given, photo)
 
 
 def _settings(manifest: Manifest, options: Options) -> Settings:

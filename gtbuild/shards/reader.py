@@ -10,8 +10,8 @@ from typing import Any
 
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild.files import INDEX_NAME
-from gtbuild.fingerprint import copy_groups
 from gtbuild.manifest import SCALE_MAPS, SPLITS
+from gtbuild.shards.copies import PhotoIdentity, find_copies
 from gtbuild.shards.frames import Frame, Scene
 from gtbuild.shards.samples import Sample
 from gtbuild.shards.schema import SCENE_SPLIT, Json, read_index
@@ -52,8 +52,9 @@ class Shards(Sequence[Any]):
                     yield self._sample(shard, entry, draw)
 
     def copies(self) -> list[list[int]]:
-        """Groups of indices that show the same photo."""
-        return copy_groups([sample.fingerprint for sample in self])
+        """Groups of indices that show the same photo. Different frames of a fixed camera do not."""
+        entries = (entry for shard in self._shards for entry in cached_entries(self.folder / shard["file"]))
+        return find_copies([PhotoIdentity.of(entry.facts) for entry in entries])
 
     def _samples_per_entry(self, split: str) -> int:
         return 1

@@ -44,6 +44,7 @@ class Sample(StoredPicture):
         self.count: int = facts["count"]
         self.labelled_count: int = facts["labelled_count"]
         self.fingerprint = bytes.fromhex(facts["fingerprint"])
+        self.sequence: str | None = facts.get("sequence")  # Of a fixed camera; frames come in time order.
         self.checksum: str = facts["checksums"][""]
 
     def __repr__(self) -> str:

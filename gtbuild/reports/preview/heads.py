@@ -36,7 +36,7 @@ def _relative(density: np.ndarray) -> np.ndarray:
 
 
 def _segments(photo: np.ndarray, panel: np.ndarray, points_xy: np.ndarray, method: str) -> np.ndarray:
-    from gtbuild.scale.mrf import segment_heads
+    from gtbuild.scale import segment_heads
 
     owner = cv2.resize(
         segment_heads(photo, points_xy, method), panel.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT
