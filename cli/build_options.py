@@ -31,7 +31,8 @@ class Positive(click.ParamType):
     name = "number"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if not 0 < (number := click.FLOAT.convert(value, param, ctx)) < math.inf:
+        number = click.FLOAT.convert(value, param, ctx)
+        if not 0 < number < math.inf:
             self.fail(f"{value} is not a positive number", param, ctx)
         return number
 
@@ -45,11 +46,14 @@ def _task(ctx: click.Context, param: click.Parameter, value: str) -> tuple[int, 
 
 def _absolute(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
     """Shards record their command, which must work from any folder."""
-    is_path = value and (param.name != "dataset" or os.path.isfile(value))
-    return os.path.abspath(value) if value and is_path else value
+    if not value or (param.name == "dataset" and not os.path.isfile(value)):
+        return value
+    return os.path.abspath(value)
 
 
 def stacked(*decorators: Decorator) -> Decorator:
+    """One decorator that applies several, so that commands can share a group of options."""
+
     def decorate(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -90,6 +94,14 @@ own_data_options = stacked(
     click.option("--columns", metavar="ROLE=COLUMN,...", help="Own data: such as image=file,x=2,y=3."),
     click.option(
         "--class", "classes", metavar="NAME", multiple=True, help="Own data: a class that is a head."
+    ),
+    click.option(
+        "--boxes",
+        type=click.Choice(["people", "heads"]),
+        help="Own data: whether the boxes hold whole people or heads.",
+    ),
+    click.option(
+        "--encoding", metavar="NAME", help="Own data: of the label files, such as gbk.  [default: utf-8]"
     ),
     click.option("--test-share", type=float, help="Own data without splits: how much tests.  [default: 0.2]"),
     click.option(
@@ -178,6 +190,15 @@ view_options = stacked(
         help="One robust fit per pair of fixed cameras, or the paper's least squares in each frame.",
     ),
     labels_only_options,
+    click.option(
+        "--roi",
+        metavar="DIR",
+        callback=_absolute,
+        help="Own data: a folder with a mask for each camera, white where people count.",
+    ),
+    click.option(
+        "--match-ids", is_flag=True, help="Find who is who across cameras that number people separately."
+    ),
     click.option(
         "--head-size",
         type=Positive(),

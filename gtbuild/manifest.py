@@ -2,7 +2,8 @@
 
 import json
 import tomllib
-from dataclasses import MISSING, dataclass, field, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -12,6 +13,9 @@ from gtbuild.errors import GtbuildError, blaming
 
 SCALE_MAPS, HOMOGRAPHIES = "scale-maps", "homographies"
 SPLITS = ("train", "val", "test")
+BOX_KINDS = ("people", "heads")
+# The keys that options set for own data. Shards record them, and a change needs --overwrite.
+OWN_DATA_CHOICES = ("format", "columns", "classes", "boxes", "encoding", "split_shares", "seed", "photo_size")
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Manifest:
 
     columns: dict[str, str] = field(default_factory=dict)  # Role to a table column's name or number.
     classes: list[str] = field(default_factory=list)
+    boxes: str = ""  # What the boxes hold: "people" or "heads". Needed where they look like whole people.
+    encoding: str = ""  # Of label files that are not in UTF-8.
     # For own data in which nothing names the splits.
     split_shares: dict[str, float] = field(default_factory=lambda: {"test": 0.2})
     seed: int = 0
@@ -71,17 +77,23 @@ class Manifest:
         return not self.images
 
     def to_toml(self) -> str:
-        """The keys that differ from their defaults. JSON strings, numbers and lists are valid TOML."""
+        """The keys that differ from their defaults."""
+        defaults = Manifest(name="", format="")
         lines = []
         for key in fields(self):
             value = getattr(self, key.name)
-            if value == (key.default if key.default_factory is MISSING else key.default_factory()):
+            if value == getattr(defaults, key.name):
                 continue
-            items = value.items() if isinstance(value, dict) else [(None, value)]
-            for inner, item in items:
-                name = key.name if inner is None else f"{key.name}.{json.dumps(inner, ensure_ascii=False)}"
-                lines.append(f"{name} = {json.dumps(item, ensure_ascii=False)}\n")
+            if isinstance(value, dict):
+                lines += [f"{key.name}.{_toml(inner)} = {_toml(item)}\n" for inner, item in value.items()]
+            else:
+                lines.append(f"{key.name} = {_toml(value)}\n")
         return "".join(lines)
+
+
+def _toml(value: object) -> str:
+    """JSON's strings, numbers and lists are valid TOML."""
+    return json.dumps(value, ensure_ascii=False)
 
 
 @cache
@@ -118,25 +130,41 @@ def read_manifest(path: Path) -> Manifest:
             if not _has_type(value, types[key]):
                 raise GtbuildError(f"{key} = {value!r} is not of type {types[key]}")
         manifest = Manifest(**{"name": path.stem, "format": "auto", **values})
-        for key, given, allowed in (
-            ("command", [manifest.command], (SCALE_MAPS, HOMOGRAPHIES)),
-            ("label_frame", [manifest.label_frame], ("upright", "stored")),
-            ("split_of", manifest.split_of.values(), SPLITS),
-        ):
-            if not set(given) <= set(allowed):
-                raise GtbuildError(f"{key} takes {' or '.join(allowed)}")
-        if manifest.images and not manifest.labels:
-            raise GtbuildError("has `images`, and needs `labels` too")
-        for key in ("photo_size", "working_size"):
-            if (size := getattr(manifest, key)) and (len(size) != 2 or min(size) < 1):
-                raise GtbuildError(f"{key} must be [width, height]")
+        check_manifest(manifest)
     return manifest
 
 
+def check_manifest(manifest: Manifest) -> None:
+    """Refuse values that have the right type and no meaning."""
+    _check_choices("command", [manifest.command], (SCALE_MAPS, HOMOGRAPHIES))
+    _check_choices("label_frame", [manifest.label_frame], ("upright", "stored"))
+    _check_choices("split_of", manifest.split_of.values(), SPLITS)
+    if manifest.boxes:
+        _check_choices("boxes", [manifest.boxes], BOX_KINDS)
+    if manifest.images and not manifest.labels:
+        raise GtbuildError("has `images`, and needs `labels` too")
+    for key in ("photo_size", "working_size"):
+        size_wh = getattr(manifest, key)
+        if size_wh and (len(size_wh) != 2 or min(size_wh) < 1):
+            raise GtbuildError(f"{key} must be [width, height]")
+    try:
+        "x".encode(manifest.encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise GtbuildError(
+            f"{manifest.encoding!r} is no text encoding; --encoding takes a name such as cp1252, gbk or cp932"
+        ) from None
+
+
+def _check_choices(key: str, given: Iterable[str], allowed: Sequence[str]) -> None:
+    if not set(given) <= set(allowed):
+        raise GtbuildError(f"{key} takes {' or '.join(allowed)}")
+
+
 def _has_type(value: Any, expected: Any) -> bool:
-    if container := get_origin(expected):
-        if not isinstance(value, container):
-            return False
-        items = value.values() if isinstance(value, dict) else value
-        return all(_has_type(item, get_args(expected)[-1]) for item in items)
-    return type(value) is expected or (expected is float and type(value) is int)
+    container = get_origin(expected)
+    if container is None:
+        return type(value) is expected or (expected is float and type(value) is int)
+    if not isinstance(value, container):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return all(_has_type(item, get_args(expected)[-1]) for item in items)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gtbuild.errors import GtbuildError
-from gtbuild.manifest import Manifest, find_manifest
+from gtbuild.manifest import Manifest, check_manifest, find_manifest
 
 _REPEATED = {"exclude": "--exclude", "classes": "--class"}
 
@@ -28,6 +28,8 @@ class Options:
     format: str | None = None
     columns: str | None = None
     classes: tuple[str, ...] = ()
+    boxes: str | None = None
+    encoding: str | None = None
     test_share: float | None = None
     val_share: float | None = None
     seed: int | None = None
@@ -43,11 +45,15 @@ class Options:
     fit: str = "rig"
     labels_only: bool = False
     head_size: float | None = None
+    roi: str | None = None
+    match_ids: bool = False
 
     def command_line(self, out: Path) -> str:
+        """The shell command that gives these options."""
         words = ["gtbuild", self.command]
         for option in fields(self)[1:]:
-            flag, value = "--" + option.name.replace("_", "-"), getattr(self, option.name)
+            flag = "--" + option.name.replace("_", "-")
+            value = getattr(self, option.name)
             if value == option.default or value == []:
                 continue
             if value is True:
@@ -64,30 +70,42 @@ class Options:
 def manifest_for(options: Options) -> Manifest:
     """The data set's manifest, with the options that describe own data put in."""
     manifest = find_manifest(options.dataset, options.command)
-    pairs = [pair.partition("=") for pair in options.columns.split(",")] if options.columns else []
-    if not all(role.strip() and column.strip() for role, _, column in pairs):
-        raise GtbuildError(f"--columns takes pairs such as image=file,x=2,y=3, not {options.columns!r}")
     if options.photo_size and (len(options.photo_size) != 2 or min(options.photo_size) < 1):
         raise GtbuildError("--photo-size takes WIDTH,HEIGHT in pixels")
-    shares = {
-        split: share
-        for split, share in (("val", options.val_share), ("test", options.test_share))
-        if share is not None
-    }
-    given: dict[str, Any] = {
-        "format": options.format,
-        "columns": {role.strip().lower(): column.strip() for role, _, column in pairs} or None,
-        "classes": list(options.classes) or None,
-        "split_shares": manifest.split_shares | shares if shares else None,
-        "seed": options.seed,
-        "photo_size": list(options.photo_size) if options.photo_size else None,
-    }
-    given = {key: value for key, value in given.items() if value is not None}
-    if given and not manifest.is_own:
+    shares = _without_none({"val": options.val_share, "test": options.test_share})
+    choices = _without_none(
+        {
+            "format": options.format,
+            "columns": _parse_columns(options.columns) if options.columns else None,
+            "classes": list(options.classes) or None,
+            "boxes": options.boxes,
+            "encoding": options.encoding,
+            "split_shares": manifest.split_shares | shares if shares else None,
+            "seed": options.seed,
+            "photo_size": list(options.photo_size) if options.photo_size else None,
+        }
+    )
+    if choices and not manifest.is_own:
         raise GtbuildError(
             f"{manifest.name} has its own format and splits; that option is for --dataset custom"
         )
-    return replace(manifest, **given)
+    manifest = replace(manifest, **choices)
+    check_manifest(manifest)
+    return manifest
+
+
+def _without_none(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _parse_columns(text: str) -> dict[str, str]:
+    columns = {}
+    for pair in text.split(","):
+        role, _, column = pair.partition("=")
+        if not role.strip() or not column.strip():
+            raise GtbuildError(f"--columns takes pairs such as image=file,x=2,y=3, not {text!r}")
+        columns[role.strip().lower()] = column.strip()
+    return columns
 
 
 def with_root(options: Options, manifest: Manifest) -> Options:
@@ -99,14 +117,15 @@ def with_root(options: Options, manifest: Manifest) -> Options:
     home = Path(os.environ.get("GTBUILD_DATA") or "data")
     names = (manifest.folder.lower(), manifest.name.lower())
     present = [path for name in names for path in sorted(home.glob("*")) if path.name.lower() == name]
-    return replace(
-        options, root=os.path.abspath(present[0] if present else home / (manifest.folder or manifest.name))
-    )
+    root = present[0] if present else home / (manifest.folder or manifest.name)
+    return replace(options, root=os.path.abspath(root))
 
 
 def set_name(options: Options, manifest: Manifest) -> str:
     """For file names. Own data goes by its folder, so that two sets do not meet in one default place."""
-    return Path(options.root if manifest.name == "custom" and options.root else manifest.name).name
+    if manifest.name == "custom" and options.root:
+        return Path(options.root).name
+    return Path(manifest.name).name
 
 
 def default_out(options: Options) -> Path:

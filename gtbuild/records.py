@@ -67,6 +67,7 @@ class FrameSource:
     label_files: tuple[str, ...] = ()
     labels: tuple[Labels, ...] | None = None
     official_count: int | None = None
+    video_frame: int | None = None  # Where image_files are videos: which of their frames, counted from 0.
 
 
 @dataclass(frozen=True, slots=True)
