@@ -129,13 +129,14 @@ class Video:
                 container.seek(int(stamps[min(start, len(stamps)) - _SEEK_BEYOND_FRAMES]), stream=stream)
             try:
                 for decoded in _decoded_frames(container, stream, from_start=stamps is None):
-                    number = number + 1 if stamps is None else int(np.searchsorted(stamps, decoded.pts))
+                    stamp = decoded.pts or 0
+                    number = number + 1 if stamps is None else int(np.searchsorted(stamps, stamp))
                     if first_stamp is None:
-                        first_stamp = decoded.pts
+                        first_stamp = stamp
                     if decoded.pts is None or container.format.name == "avi":
                         time_s = number / self.frames_per_second  # AVI keeps no times of display.
                     else:
-                        time_s = float((decoded.pts - first_stamp) * stream.time_base)
+                        time_s = float((stamp - first_stamp) * stream.time_base)
                     yield VideoFrame(number, time_s, decoded)
             except (av.FFmpegError, EOFError):
                 where = f"after {number + 1:,} frames, at {time_s:.2f} s"

@@ -1,1 +1,1 @@
-"""Public data sets with several cameras."""
+"""Data sets with several cameras: the public layouts, and what all multi-view readers share."""

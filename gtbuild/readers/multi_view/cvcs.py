@@ -2,46 +2,70 @@
 
 from collections import defaultdict
 from itertools import groupby
+from typing import NamedTuple
 
 from gtbuild.errors import blaming
 from gtbuild.files import natural_key
 from gtbuild.manifest import SPLITS
 from gtbuild.points import as_points
 from gtbuild.readers.label_file import as_person_ids, read_json
-from gtbuild.readers.multi_view.scene_search import SceneSearch
+from gtbuild.readers.multi_view.scene_search import FilesByKey, SceneSearch
 from gtbuild.records import NO_HEADS, Camera, FrameSource, Labels, SceneSource
 
-_VIEW = ("split", "scene", "frame", "camera")
+_NO_LABELS = "views without labels (`--unlabelled empty` takes them as empty)"
+_NO_PHOTO = "labelled views without a photo"
+
+
+class _ViewKey(NamedTuple):
+    """The fields of the manifest's templates that name one view of one frame."""
+
+    split: str
+    scene: str
+    frame: str
+    camera: str
 
 
 def find_scenes(search: SceneSearch) -> list[SceneSource]:
-    labels, images = search.labels(*_VIEW), search.images(*_VIEW)
-    depths = search.extras(search.manifest.depth_maps, "split", "scene", "camera")
+    labels = search.labels(*_ViewKey._fields)
+    images = search.images(*_ViewKey._fields)
+    depth_maps = search.extras(search.manifest.depth_maps, "split", "scene", "camera")
     views_by_scene = defaultdict(list)
     for key in sorted({*labels, *images}, key=lambda key: natural_key("/".join(key))):
-        if key not in labels and search.unlabelled != "empty":
-            search.skipped.add(
-                "views without labels (`--unlabelled empty` takes them as empty)", images[key].name
-            )
-        elif key not in images and not search.labels_only:
-            search.skipped.add("labelled views without a photo", labels[key].name)
+        view = _ViewKey(*key)
+        if view not in labels and search.unlabelled != "empty":
+            search.skipped.add(_NO_LABELS, images[view].name)
+        elif view not in images and not search.labels_only:
+            search.skipped.add(_NO_PHOTO, labels[view].name)
         else:
-            views_by_scene[key[:2]].append(key)
-    scenes = []
-    for (folder, scene), views in views_by_scene.items():
-        names = sorted({key[3] for key in views}, key=natural_key)
-        number_of = {name: number for number, name in enumerate(names)}
-        depth_files = {name: file.path for name in names if (file := depths.get((folder, scene, name)))}
-        cameras = tuple(Camera(name, search.shape_hw, None, depth_files.get(name)) for name in names)
-        split, frames = search.manifest.split_of.get(folder, folder), []
-        for frame, group in groupby(views, lambda key: key[2]):
-            keys = list(group)
-            numbers = tuple(number_of[key[3]] for key in keys)
-            image_files = tuple(images[key].path for key in keys if key in images)
-            label_files = tuple(labels[key].path if key in labels else "" for key in keys)
-            frames.append(FrameSource(f"{folder}/{scene}/{frame}", split, numbers, image_files, label_files))
-        scenes.append(SceneSource(f"{folder}/{scene}", cameras, tuple(frames)))
+            views_by_scene[view.split, view.scene].append(view)
+    scenes = [_scene(search, views, labels, images, depth_maps) for views in views_by_scene.values()]
     return sorted(scenes, key=lambda scene: SPLITS.index(scene.frames[0].split))
+
+
+def _scene(
+    search: SceneSearch, views: list[_ViewKey], labels: FilesByKey, images: FilesByKey, depth_maps: FilesByKey
+) -> SceneSource:
+    folder = views[0].split
+    scene = views[0].scene
+    camera_names = sorted({view.camera for view in views}, key=natural_key)
+    camera_number = {name: number for number, name in enumerate(camera_names)}
+    cameras = []
+    for name in camera_names:
+        depth_map = depth_maps.get((folder, scene, name))
+        cameras.append(Camera(name, search.shape_hw, depth_file=depth_map.path if depth_map else None))
+    frames = []
+    for frame, group in groupby(views, lambda view: view.frame):
+        frame_views = list(group)
+        frames.append(
+            FrameSource(
+                name=f"{folder}/{scene}/{frame}",
+                split=search.manifest.split_of.get(folder, folder),
+                cameras=tuple(camera_number[view.camera] for view in frame_views),
+                image_files=tuple(images[view].path for view in frame_views if view in images),
+                label_files=tuple(labels[view].path if view in labels else "" for view in frame_views),
+            )
+        )
+    return SceneSource(f"{folder}/{scene}", tuple(cameras), tuple(frames))
 
 
 def read_frame(frame: FrameSource) -> list[Labels]:

@@ -1,21 +1,27 @@
 """What the multi-view readers share while they look through a data set."""
 
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from gtbuild.errors import GtbuildError
 from gtbuild.manifest import Manifest
+from gtbuild.options import Options
 from gtbuild.readers import layout
+from gtbuild.readers.multi_view.masks import list_masks
 from gtbuild.records import Camera, Skipped
 
 NO_LABELS = "frames without labels (`--unlabelled empty` takes them as empty scenes)"
 NO_PHOTOS = "labelled frames that lack a photo"
-Files = dict[tuple[str, ...], layout.Found]
+FilesByKey = dict[tuple[str, ...], layout.Found]
 
 
 @dataclass
 class SceneSearch:
+    """Where to look and what the user chose. Readers add to `skipped` and `remarks`, for the summary."""
+
     manifest: Manifest
     root: Path
     labels_root: Path | None
@@ -23,11 +29,38 @@ class SceneSearch:
     unlabelled: str | None
     skipped: Skipped
     remarks: list[str] = field(default_factory=list)
+    roi_root: Path | None = None
+    match_ids: bool = False
+
+    @classmethod
+    def from_options(cls, manifest: Manifest, root: Path, options: Options) -> Self:
+        return cls(
+            manifest,
+            root,
+            labels_root=Path(options.labels) if options.labels else None,
+            labels_only=options.labels_only,
+            unlabelled=options.unlabelled,
+            skipped=Skipped(),
+            roi_root=Path(options.roi) if options.roi else None,
+            match_ids=options.match_ids,
+        )
 
     @cached_property
     def files(self) -> list[str]:
-        absent = self.labels_only and self.labels_root and not self.root.exists()
-        return [] if absent else layout.list_files(self.root, self.manifest)
+        """The files below the root, apart from the masks of `--roi`."""
+        if self.labels_only and self.labels_root and not self.root.exists():
+            return []
+        masks = {os.path.realpath(path) for path in self.mask_files}
+        mask_names = {os.path.basename(path) for path in self.mask_files}
+        return [
+            path
+            for path in layout.list_files(self.root, self.manifest)
+            if os.path.basename(path) not in mask_names or os.path.realpath(path) not in masks
+        ]
+
+    @cached_property
+    def mask_files(self) -> list[str]:
+        return list_masks(self.roi_root) if self.roi_root else []
 
     @cached_property
     def label_files(self) -> list[str]:
@@ -37,16 +70,17 @@ class SceneSearch:
     def shape_hw(self) -> tuple[int, int]:
         if not self.manifest.photo_size:
             raise GtbuildError(f"{self.manifest.name}: the manifest needs photo_size = [width, height]")
-        return self.manifest.photo_size[1], self.manifest.photo_size[0]
+        width, height = self.manifest.photo_size
+        return height, width
 
-    def labels(self, *key_fields: str) -> Files:
+    def labels(self, *key_fields: str) -> FilesByKey:
         found = layout.by_key(layout.match(self.label_files, self.manifest.labels, key_fields))
         if not found:
             what = f"{self.manifest.title} labels like {''.join(self.manifest.labels[-1:])}"
             raise layout.not_found(what, self.labels_root or self.root, self.manifest)
         return found
 
-    def images(self, *key_fields: str) -> Files:
+    def images(self, *key_fields: str) -> FilesByKey:
         if self.labels_only:
             return {}
         found = layout.by_key(layout.match(self.files, self.manifest.images, key_fields))
@@ -56,39 +90,57 @@ class SceneSearch:
             raise GtbuildError(f"{error} To build without photos, add --labels-only.")
         return found
 
-    def extras(self, templates: list[str], *key_fields: str) -> Files:
+    def extras(self, templates: list[str], *key_fields: str) -> FilesByKey:
         """Files that may lie with the photos or with the labels; the labels' own come first."""
         if not templates:
             return {}
-        places = (self.files, self.label_files) if self.labels_root else (self.files,)
-        return {
-            k: v
-            for files in places
-            for k, v in layout.by_key(layout.match(files, templates, key_fields)).items()
-        }
+        found = layout.by_key(layout.match(self.files, templates, key_fields))
+        if self.labels_root:
+            found |= layout.by_key(layout.match(self.label_files, templates, key_fields))
+        return found
 
     def fixed_cameras(self) -> tuple[Camera, ...]:
         """The cameras that the manifest lists, with their masks and calibration."""
-        manifest, masks = self.manifest, self.extras(self.manifest.masks, "view")
-        calibrations = [self.extras([template], "camera") for template in manifest.calibrations]
-        if not manifest.cameras:
-            raise GtbuildError(f"{manifest.name}: the manifest needs a list of cameras")
-        cameras = []
-        for view, name in enumerate(manifest.cameras):
-            mask = masks.get((str(view + 1),))
-            if manifest.masks and not mask:
-                raise GtbuildError(
-                    f"{self.root}: has no mask {manifest.masks[0].replace('{view}', str(view + 1))}. Without "
-                    "the regions of interest, the parked points of unseen people would count as heads. "
-                    f"Get them with the data set ({manifest.source}), and put them below that folder."
-                )
-            alias = "".join(manifest.calibration_names[view : view + 1]).lower()
-            found = [file.path for files in calibrations if (file := files.get((alias,)) or files.get(("",)))]
-            complete = tuple(found) if len(found) == len(calibrations) else ()
-            cameras.append(Camera(name, self.shape_hw, mask.path if mask else None, None, complete))
-        return tuple(cameras)
+        if not self.manifest.cameras:
+            raise GtbuildError(f"{self.manifest.name}: the manifest needs a list of cameras")
+        masks = self.extras(self.manifest.masks, "view")
+        calibrations = [self.extras([template], "camera") for template in self.manifest.calibrations]
+        return tuple(
+            Camera(
+                name,
+                self.shape_hw,
+                mask_file=self._mask_file(masks, view=camera + 1),
+                calibration_files=self._calibration_files(calibrations, camera),
+            )
+            for camera, name in enumerate(self.manifest.cameras)
+        )
+
+    def _mask_file(self, masks: FilesByKey, view: int) -> str | None:
+        if not self.manifest.masks or self.roi_root:
+            return None
+        if (str(view),) not in masks:
+            raise GtbuildError(
+                f"{self.root}: has no mask {self.manifest.masks[0].replace('{view}', str(view))}. Without "
+                "the regions of interest, the parked points of unseen people would count as heads. "
+                f"Get them with the data set ({self.manifest.source}), and put them below that folder."
+            )
+        return masks[str(view),].path
+
+    def _calibration_files(self, calibrations: list[FilesByKey], camera: int) -> tuple[str, ...]:
+        """A file for each of the manifest's templates, or none at all."""
+        names = self.manifest.calibration_names
+        name = names[camera].lower() if camera < len(names) else ""
+        paths = []
+        for files in calibrations:
+            file = files.get((name,)) or files.get(("",))  # Without a name, one file holds all cameras.
+            if file is None:
+                return ()
+            paths.append(file.path)
+        return tuple(paths)
 
 
-def unpadded(number: str) -> str:
+def unpadded(name: str) -> str:
     """Frame 0004 and frame 00004 are one frame."""
-    return number.lstrip("0") or "0" if number.isdecimal() else number
+    if not name.isdecimal():
+        return name
+    return name.lstrip("0") or "0"
