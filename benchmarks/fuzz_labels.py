@@ -31,8 +31,8 @@ from PIL import Image
 from scipy.io import savemat
 
 from gtbuild.errors import GtbuildError
-from gtbuild.jobs.build import make_job
 from gtbuild.options import Options
+from gtbuild.pipelines.make_job import make_job
 
 formats = runpy.run_path(str(Path(__file__).parents[1] / "tests/label_formats.py"))
 HEADS = {"1.jpg": [(20.5, 30, 8, 6), (50, 40.25, 10, 10), (9, 12, 4, 6)], "b c.jpg": [(40, 20, 6, 6)]}
@@ -197,7 +197,7 @@ def outcome(options, root):
     try:
         job = make_job(Options(**{"command": "scale-maps", **options, "root": str(root)}), root)
         for unit in job.units:
-            for record in job.recipe.build(unit.source).records.values():
+            for record in job.builder.build(unit.source).records.values():
                 assert (
                     np.isfinite(record.get("bands", 0)).all()
                     and np.isfinite(record.get("homographies", 0)).all()

@@ -15,8 +15,8 @@ from PIL import Image
 from scipy.io import loadmat, savemat
 
 from gtbuild.files import output_path
-from gtbuild.jobs.build import make_job
 from gtbuild.options import Options
+from gtbuild.pipelines.make_job import make_job
 from gtbuild.readers.multi_view.search import seen_heads
 from gtbuild.readers.single_view.search import read_labels
 from gtbuild.records import PhotoSource

@@ -2,18 +2,19 @@
 
 import shlex
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from gtbuild.errors import GtbuildError
-from gtbuild.jobs.build import Work, make_job, prepare
-from gtbuild.jobs.folder import claim
-from gtbuild.jobs.local import build_here
+from gtbuild.files import write_atomically
+from gtbuild.jobs.build import Build
 from gtbuild.jobs.plan import share_out
 from gtbuild.manifest import Manifest
 from gtbuild.options import Options, default_out
+from gtbuild.pipelines.make_job import make_job
 from gtbuild_cli.console import progress
 from gtbuild_cli.summary import failure_message, summary_lines
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from gtbuild.jobs.slurm import Cluster
 
 
-def build(
+def build_shards(
     cluster: "Cluster | None",
     out: Path | None,
     workers: int | None,
@@ -33,55 +34,73 @@ def build(
     **choices: Any,
 ) -> None:
     options = Options(**choices)
-    if cluster and (task[1] > 1 or workers):
+    task_number, task_count = task
+    if cluster and (task_count > 1 or workers):
         raise click.UsageError(
             "--slurm shares out the work itself; use --jobs and --cores, not --task or --workers"
         )
     out = out or default_out(options)
-    job = make_job(options, out)
-    share = share_out(claim(out, job, overwrite), task[1])[task[0]]
-    work, problems = prepare(job, share, out, overwrite), []
+    build = Build(make_job(options, out), out, overwrite)
+    build.start(share_out(build.shards, task_count)[task_number])
     if save_manifest:
-        _save(job.manifest, save_manifest)
-    total = sum(len(shard.units) for shard in work.to_build)
-    if cluster and work.to_build:
-        from gtbuild.jobs.cluster import follow, submit_shards
+        _save_manifest(build.job.manifest, save_manifest)
 
-        submitted = submit_shards(work, options, out, cluster, jobs)
-        array = submitted[0].job_id.partition("_")[0]
-        click.echo(
-            f"Submitted {len(work.to_build):,} shards as {len(submitted)} jobs; `scancel {array}` ends them.",
-            err=True,
-        )
+    problems = []
+    if cluster and build.to_build:
+        problems = _run_on_slurm(build, options, cluster, jobs, detach)
         if detach:
-            click.echo(f"Job {array}. When it has ended: gtbuild verify {shlex.quote(str(out))}")
+            build.finish()
             return
-        with progress("Building on Slurm", total) as advance:
-            problems = follow(submitted, work, out, advance)
     else:
-        with progress("Building", total) as advance:
-            for outcome in build_here(job.recipe, work.to_build, out, workers):
-                work.report.add(outcome)
+        with progress("Building", _units_left(build)) as advance:
+            for outcome in build.run_here(workers):
                 advance(len(outcome.entries) + len(outcome.failures))
-    _conclude(work, options, out, task, problems)
+    _conclude(build, options, task, problems)
 
 
-def _conclude(work: Work, options: Options, out: Path, task: tuple[int, int], problems: list[str]) -> None:
-    if work.report.failures:
-        problems = [*problems, failure_message(work, options, out)]
-    click.echo("\n".join(summary_lines(work, out, task)))
-    if problems:
-        raise click.ClickException("\n".join(problems))
-    folder = shlex.quote(str(out))
+def _run_on_slurm(build: Build, options: Options, cluster: "Cluster", jobs: int, detach: bool) -> list[str]:
+    """Submit the jobs, follow them unless detached, and return what went wrong."""
+    from gtbuild.jobs.cluster import follow, submit_shards
+
+    submitted = submit_shards(build, partial(make_job, options, build.folder.absolute()), cluster, jobs)
+    array_id = submitted[0].job_id.partition("_")[0]
     click.echo(
-        f"Next: gtbuild verify {folder}" if task[1] > 1 else f"Next: gtbuild preview {folder} --out previews"
+        f"Submitted {len(build.to_build):,} shards as {len(submitted)} jobs; `scancel {array_id}` ends them.",
+        err=True,
     )
+    if detach:
+        click.echo(f"Job {array_id}. When it has ended: gtbuild verify {shlex.quote(str(build.folder))}")
+        return []
+    with progress("Building on Slurm", _units_left(build)) as advance:
+        return follow(submitted, build, advance)
 
 
-def _save(manifest: Manifest, path: Path) -> None:
+def _units_left(build: Build) -> int:
+    return sum(len(shard.units) for shard in build.to_build)
+
+
+def _conclude(build: Build, options: Options, task: tuple[int, int], problems: list[str]) -> None:
+    if build.report.failures:
+        problems = [*problems, failure_message(build, options)]
+    if not problems:
+        build.finish()
+    click.echo("\n".join(summary_lines(build, task)))
+    if problems:
+        if not build.has_the_index() or build.all_shards_exist():
+            problems.insert(0, f"{build.folder} keeps its earlier shards until their replacements exist.")
+        raise click.ClickException("\n".join(problems))
+    folder = shlex.quote(str(build.folder))
+    _, task_count = task
+    if task_count > 1:
+        click.echo(f"Next: gtbuild verify {folder}")
+    else:
+        click.echo(f"Next: gtbuild preview {folder} --out previews")
+
+
+def _save_manifest(manifest: Manifest, path: Path) -> None:
     if manifest.name == "custom":
         manifest = replace(manifest, name=path.stem, title="")
-    text = manifest.to_toml()
-    if path.exists() and path.read_bytes() != text.encode():
+    content = manifest.to_toml().encode()
+    if path.exists() and path.read_bytes() != content:
         raise GtbuildError(f"{path}: exists and says something else; give --save-manifest a new name")
-    path.write_text(text, encoding="utf-8")
+    write_atomically(path, content)

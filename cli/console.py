@@ -7,16 +7,18 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from ctypes import ArgumentError
 from typing import Any
 
 import click
 
-from gtbuild.errors import GtbuildError
+from gtbuild.errors import GtbuildError, is_out_of_memory
+
+_INTERRUPTED_EXIT_CODE = 130  # What shells give a program that Ctrl-C ends.
+_FINALISER_S = 0.005  # Long enough for a finaliser to return.
 
 
 class Commands(click.Group):
-    """Shows refusals, file errors and Ctrl-C without a traceback."""
+    """Shows refusals, file errors, a lack of memory and Ctrl-C without a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name need not fit the terminal's encoding.
@@ -26,18 +28,23 @@ class Commands(click.Group):
                 return super().invoke(ctx)
         except GtbuildError as error:
             raise click.ClickException(str(error)) from None
-        except BrokenPipeError:
-            raise  # click ends quietly when the reader of a pipe has left.
+        except (BrokenPipeError, click.ClickException):
+            raise  # click knows these: it ends quietly when the reader of a pipe has left.
         except OSError as error:
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 message += ". Finished work is kept: free some space and run the same command again."
             raise click.ClickException(message) from None
-        except (KeyboardInterrupt, ArgumentError) as error:
-            if "KeyboardInterrupt" not in repr(error):  # ctypes wraps one that lands in a call of the solver.
-                raise
+        except KeyboardInterrupt:
             click.echo("Interrupted. Finished work is kept: run the same command again to go on.", err=True)
-            raise click.exceptions.Exit(130) from None
+            raise click.exceptions.Exit(_INTERRUPTED_EXIT_CODE) from None
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            raise click.ClickException(
+                f"ran out of memory ({str(error).strip() or 'no details'}). Finished work is kept: run the "
+                "same command again with more memory, or with fewer --workers."
+            ) from None
 
 
 @contextmanager
@@ -46,11 +53,12 @@ def _insistent_ctrl_c() -> Iterator[None]:
 
     def repeat(lost: Any) -> None:
         if lost.exc_type is KeyboardInterrupt:
-            threading.Timer(0.005, _thread.interrupt_main).start()
+            threading.Timer(_FINALISER_S, _thread.interrupt_main).start()
         else:
             usual(lost)
 
-    usual, sys.unraisablehook = sys.unraisablehook, repeat
+    usual = sys.unraisablehook
+    sys.unraisablehook = repeat
     try:
         yield
     finally:

@@ -5,11 +5,11 @@ import gc
 import os
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gtbuild.errors import some_of
+from gtbuild.errors import GtbuildError, some_of
 from gtbuild.manifest import HOMOGRAPHIES, SCALE_MAPS, SPLITS, find_manifest, shipped_manifests
 from gtbuild.options import Options
 from gtbuild_cli.build_options import (
@@ -25,6 +25,11 @@ from gtbuild_cli.build_options import (
 from gtbuild_cli.console import Commands, progress
 from gtbuild_cli.slurm_options import slurm_options, take_cluster
 
+if TYPE_CHECKING:
+    from gtbuild.shards.reader import Shards
+
+_MOST_NAMES = 20
+
 build_options = stacked(
     run_options,
     own_data_options,
@@ -36,10 +41,31 @@ build_options = stacked(
 shards_argument = click.argument("shards", type=click.Path(path_type=Path))
 
 
+def _two_cameras(ctx: click.Context, param: click.Parameter, value: str | None) -> tuple[str, str] | None:
+    if value is None:
+        return None
+    first, comma, second = value.partition(",")
+    if not comma:
+        raise click.BadParameter("give the names of two cameras, with a comma between them")
+    return first.strip(), second.strip()
+
+
+def _open_split(folder: Path, split: str | None) -> "Shards":
+    from gtbuild.shards.reader import open_shards
+
+    shards = open_shards(folder, split)
+    if not shards:
+        raise GtbuildError(f"{folder}: has no {split} samples")
+    return shards
+
+
 @click.group(cls=Commands)
 @click.version_option(package_name="gtbuild")
 def main() -> None:
-    """Build ground truth for crowd counting."""
+    """Build ground truth for crowd counting.
+
+    A second command, `cli`, trains a model on it and predicts counts: see `cli --help`.
+    """
     # Work is spread over processes. Threads within each would fight for cores, and could change rounding.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
@@ -52,9 +78,9 @@ def main() -> None:
 @build_options
 def scale_maps(**arguments: Any) -> None:
     """Find head sizes, and write four-band density maps."""
-    from gtbuild_cli.building import build
+    from gtbuild_cli.building import build_shards
 
-    build(take_cluster(arguments), command=SCALE_MAPS, **arguments)
+    build_shards(take_cluster(arguments), command=SCALE_MAPS, **arguments)
 
 
 @main.command()
@@ -63,9 +89,9 @@ def scale_maps(**arguments: Any) -> None:
 @build_options
 def homographies(**arguments: Any) -> None:
     """Fit homographies between views, and write matching maps."""
-    from gtbuild_cli.building import build
+    from gtbuild_cli.building import build_shards
 
-    build(take_cluster(arguments), command=HOMOGRAPHIES, **arguments)
+    build_shards(take_cluster(arguments), command=HOMOGRAPHIES, **arguments)
 
 
 @main.command()
@@ -89,21 +115,32 @@ def datasets() -> None:
 @shards_argument
 def verify(shards: Path) -> None:
     """Test every checksum, and name what is missing or stale."""
-    from gtbuild.jobs import verify as checks
-    from gtbuild.shards.schema import read_index
+    from gtbuild.jobs.verify import verify as check_shards
+    from gtbuild.pipelines.make_job import absent_input, make_job
+    from gtbuild.shards.index import read_index
 
     index = read_index(shards)
-    with progress("Verifying", len(index["shards"])) as advance:
-        found = checks.verify(shards, index, advance)
-    if found.inputs_unchecked:
-        click.echo(f"Not compared with the photos and labels: {found.inputs_unchecked}")
-    problems = {"missing": found.missing, "damaged": found.damaged, "stale": found.stale}
-    if lines := [f"{len(names):,} {what}: {some_of(names, 20)}" for what, names in problems.items() if names]:
-        lines.append("To complete it:")
-        if found.damaged:
-            lines.append(f"  {shlex.join(['rm', *(str(shards / name) for name in found.damaged)])}")
-        raise click.ClickException("\n".join([f"{shards} is not whole.", *lines, f"  {found.command}"]))
-    click.echo(f"{shards}: complete and sound; {found.samples:,} samples in {len(index['shards']):,} shards")
+    options = Options(**index.options)
+    absent = absent_input(options)  # Shards are often copied to where the photos are not.
+    job = None if absent else make_job(options, shards)
+    with progress("Verifying", len(index.shards)) as advance:
+        verdict = check_shards(shards, index, job, advance)
+    if absent:
+        click.echo(f"Not compared with the photos and labels: {absent} is not there")
+    if verdict.unlisted:
+        click.echo(f"Not part of this set: {len(verdict.unlisted):,} files of a build that has not finished")
+
+    faults = {"missing": verdict.missing, "damaged": verdict.damaged, "stale": verdict.stale}
+    lines = [
+        f"{len(names):,} {fault}: {some_of(names, _MOST_NAMES)}" for fault, names in faults.items() if names
+    ]
+    if lines:
+        lines = [f"{shards} is not whole.", *lines, "To complete it:"]
+        if verdict.damaged:
+            lines.append("  " + shlex.join(["rm", *(str(shards / name) for name in verdict.damaged)]))
+        lines.append("  " + options.command_line(shards))
+        raise click.ClickException("\n".join(lines))
+    click.echo(f"{shards}: complete and sound; {verdict.samples:,} samples in {len(index.shards):,} shards")
 
 
 @main.command()
@@ -114,11 +151,24 @@ def verify(shards: Path) -> None:
 @click.option("--split", type=click.Choice(SPLITS), help="Only this split.")
 @click.option("--count", type=click.IntRange(1), default=6, show_default=True, help="Samples, evenly spread.")
 @click.option("--name", "names", multiple=True, help="This sample instead; may be repeated.")
-def preview(shards: Path, out: Path, split: str | None, count: int, names: tuple[str, ...]) -> None:
+@click.option(
+    "--pair",
+    metavar="A,B",
+    callback=_two_cameras,
+    help="Multi-view: these two cameras.  [default: the pairs that fit worst]",
+)
+def preview(
+    shards: Path,
+    out: Path,
+    split: str | None,
+    count: int,
+    names: tuple[str, ...],
+    pair: tuple[str, str] | None,
+) -> None:
     """Draw some samples with their ground truth."""
     from gtbuild.reports.preview import write_previews
 
-    for path in write_previews(shards, out, split, count, names):
+    for path in write_previews(_open_split(shards, split), out, count, names, pair):
         click.echo(path)
 
 

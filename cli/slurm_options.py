@@ -59,5 +59,8 @@ def other_arguments() -> list[str]:
 
 def _given_options() -> list[click.Parameter]:
     context = click.get_current_context()
-    source_of = context.get_parameter_source
-    return [p for p in context.command.params if source_of(p.name or "") == ParameterSource.COMMANDLINE]
+    return [
+        option
+        for option in context.command.params
+        if context.get_parameter_source(option.name or "") == ParameterSource.COMMANDLINE
+    ]

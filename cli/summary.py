@@ -2,81 +2,98 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from gtbuild.errors import some_of
-from gtbuild.jobs.build import Work
+from gtbuild.jobs.build import Build
 from gtbuild.jobs.report import Report
 from gtbuild.manifest import SCALE_MAPS, SPLITS
 from gtbuild.options import Options
-from gtbuild.shards.schema import SCENE_SPLIT, Json
+from gtbuild.shards.schema import Counted
 
 _MOST_LINES = 20
+_MOST_EXCLUDES = 200  # A longer command is no help.
 _NOTES = {
-    "moved": "points moved inside, from up to 2 px outside",
-    "dropped": "points dropped, further outside their image",
-    "duplicates": "duplicate points, which all count",
-    "poor fits": "ordered pairs with a median error over 2% of the width",
-    "count differs": "frames whose official count is not the number of people seen",
-    "empty boxes": "boxes of size zero, sized from their neighbours",
+    Counted.MOVED: "points moved inside, from up to 2 px outside",
+    Counted.DROPPED: "points dropped, further outside their image",
+    Counted.DUPLICATES: "duplicate points, which all count",
+    Counted.POOR_FITS: "ordered pairs with a median error over 2% of the width",
+    Counted.COUNT_DIFFERS: "frames whose official count is not the number of people seen",
+    Counted.EMPTY_BOXES: "boxes of size zero, sized from their neighbours",
+}
+_PAIRS = {
+    Counted.DEGENERATE_PAIRS: "degenerate",
+    Counted.FITTED_PAIRS: "fitted",
+    Counted.PAIRS_WITHOUT_OVERLAP: "no overlap",
+    Counted.PAIRS_WITH_TOO_FEW_HEADS: "too few pairs",
 }
 
 
-def summary_lines(work: Work, out: Path, task: tuple[int, int]) -> Iterator[str]:
-    report, settings = work.report, work.job.recipe.settings
-    noun = "images" if work.job.recipe.kind == SCALE_MAPS else "frames"
-    splits = ", ".join(f"{report.splits[split]:,} {split}" for split in SPLITS if report.splits[split])
-    share = f", task {task[0]}/{task[1]}" if task[1] > 1 else ""
-    done = "" if work.to_build else "; nothing was left to do"
-    yield (
-        f"{settings['dataset']}{share}: {report.splits.total():,} {noun} ({splits or 'none'}), "
-        f"{report.tally['heads']:,} heads{done}"
-    )
-    if "bands" in settings and report.tally["heads"]:
-        yield f"  Bands: {_band_shares(report, settings)}"
-    if pairs := [
-        f"{n:,} {what.removeprefix('pairs ').lower().replace('_', ' ')}"
-        for what, n in sorted(report.tally.items())
-        if what.startswith("pairs ")
-    ]:
+def summary_lines(build: Build, task: tuple[int, int]) -> Iterator[str]:
+    job = build.job
+    report = build.report
+    yield _headline(build, task)
+    if job.builder.kind == SCALE_MAPS and report.tally[Counted.HEADS]:
+        yield f"  Bands: {_band_shares(report, job.builder.settings['band_edges'])}"
+    pairs = [f"{report.tally[what]:,} {meaning}" for what, meaning in _PAIRS.items() if report.tally[what]]
+    if pairs:
         yield f"  Ordered pairs of views: {', '.join(pairs)}"
     for what, meaning in _NOTES.items():
         if report.tally[what]:
-            most, name = report.worst[what]
-            yield f"  {report.tally[what]:,} {meaning} (most in {name}: {most:,})"
-    if copies := report.copies_across_splits():
+            worst = report.worst[what]
+            yield f"  {report.tally[what]:,} {meaning} (most in {worst.name}: {worst.amount:,})"
+    copies = report.copies_across_splits()
+    if copies:
         yield f"  {len(copies):,} photos are in two splits:"
         yield from _capped([f"    {some_of(group)}" for group in copies])
-    for reason, names in work.job.skipped.by_reason.items():
+    for reason, names in job.skipped.by_reason.items():
         yield f"  Skipped {len(names):,} {reason}: {some_of(names)}"
-    if work.job.excluded:
-        yield f"  Excluded {len(work.job.excluded):,}: {some_of(work.job.excluded)}"
-    yield from (f"  {remark}" for remark in work.job.remarks)
+    if job.excluded:
+        yield f"  Excluded {len(job.excluded):,}: {some_of(job.excluded)}"
+    yield from (f"  {remark}" for remark in job.remarks)
     yield from _capped([f"  {remark}" for remark in sorted(report.remarks)])
-    yield f"Shards: {out}"
+    yield f"Shards: {build.folder}"
 
 
-def failure_message(work: Work, options: Options, out: Path) -> str:
-    report, samples = work.report, {unit.name for unit in work.job.units if unit.split != SCENE_SPLIT}
-    failed = sorted(samples & report.failures.keys())
+def failure_message(build: Build, options: Options) -> str:
+    failures = build.report.failures
     lines = [
-        f"{len(report.failures):,} could not be built, so the set is incomplete; the others are finished."
+        f"{len(failures):,} could not be built, so the set is incomplete; the others are finished.",
+        *_capped([f"  {message}" for message in sorted(set(failures.values()))]),
+        "Fix the files and run the same command again.",
     ]
-    lines += _capped([f"  {message}" for message in sorted(set(report.failures.values()))])
-    lines.append("Fix the files and run the same command again.")
-    if 0 < len(failed) <= 10 * _MOST_LINES:
-        without = replace(options, exclude=(*options.exclude, *failed))
-        lines += ["Or complete the set without them:", f"  {without.command_line(out)}"]
+    failed_samples = sorted(
+        unit.name for unit in build.job.units if unit.name in failures and not unit.is_scene
+    )
+    if 0 < len(failed_samples) <= _MOST_EXCLUDES:
+        command = replace(options, exclude=(*options.exclude, *failed_samples)).command_line(build.folder)
+        if build.overwrite:
+            command += " --overwrite"
+        lines += ["Or complete the set without them:", f"  {command}"]
     return "\n".join(lines)
 
 
-def _band_shares(report: Report, settings: Json) -> str:
+def _headline(build: Build, task: tuple[int, int]) -> str:
+    report = build.report
+    task_number, task_count = task
+    title = build.job.builder.settings["dataset"]
+    if task_count > 1:
+        title += f", task {task_number}/{task_count}"
+    noun = "images" if build.job.builder.kind == SCALE_MAPS else "frames"
+    splits = ", ".join(f"{report.splits[split]:,} {split}" for split in SPLITS if report.splits[split])
+    heads = report.tally[Counted.HEADS]
+    line = f"{title}: {report.splits.total():,} {noun} ({splits or 'none'}), {heads:,} heads"
+    return line if build.to_build else f"{line}; nothing was left to do"
+
+
+def _band_shares(report: Report, band_edges: list[float] | None) -> str:
     names = ["smallest quarter", "second", "third", "largest"]
-    if settings["band_edges"]:
-        a, b, c = (f"{edge:g}" for edge in settings["band_edges"])
-        names = [f"under {a} px", f"{a}-{b}", f"{b}-{c}", f"{c} and over"]
-    shares = (report.tally[f"band {band}"] / report.tally["heads"] for band in range(len(names)))
-    return ", ".join(f"{name}: {share:.0%}" for name, share in zip(names, shares, strict=True))
+    if band_edges:
+        low, middle, high = (f"{edge:g}" for edge in band_edges)
+        names = [f"under {low} px", f"{low}-{middle}", f"{middle}-{high}", f"{high} and over"]
+    heads = report.tally[Counted.HEADS]
+    return ", ".join(
+        f"{name}: {report.tally[Counted.of_band(band)] / heads:.0%}" for band, name in enumerate(names)
+    )
 
 
 def _capped(lines: list[str]) -> list[str]:

@@ -108,6 +108,11 @@ def _stays_inside(folder: Path, path: Path) -> bool:
     return Path(os.path.abspath(path)).is_relative_to(os.path.abspath(folder))
 
 
+def digest(value: object) -> str:
+    """A short hash of anything that JSON can hold, the same on every machine."""
+    return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
 def content_hash(path: str | Path) -> str:
     # hashlib.file_digest would spend longer on its buffer than on a small file.
     checksum = xxhash.xxh3_128()

@@ -1,5 +1,7 @@
 """Running the `gtbuild` command, and writing small data sets."""
 
+import shlex
+
 import numpy as np
 from click.testing import CliRunner
 from PIL import Image
@@ -30,6 +32,18 @@ def scale_maps(root, out, *more, dataset="qnrf"):
     workers = () if "--slurm" in more else ("--workers", 1)
     words = ("--dataset", dataset, "--root", root, "--out", out, "--scale", "knn", *workers, *more)
     return ["scale-maps", *map(str, words)]
+
+
+def fake_slurm(folder, monkeypatch, **scripts):
+    """Put shell scripts in the place of Slurm's programs. Those that are not given do nothing."""
+    for name in ("sbatch", "srun", "squeue", "scontrol"):
+        write(folder / name, f"#!/bin/sh\n{scripts.get(name, '')}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder))
+
+
+def suggested(output):
+    """The words, after `gtbuild`, of the command that a message ends with."""
+    return shlex.split(output.strip().splitlines()[-1])[1:]
 
 
 def texture(seed=0, shape_hw=(48, 64)):

@@ -10,13 +10,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import refused, run, scale_maps, shard_bytes, shard_times, write, write_qnrf
+from helpers import fake_slurm, refused, run, scale_maps, shard_bytes, shard_times, write, write_qnrf
 from slurm_cluster import until
 
 from gtbuild import GtbuildError, open_shards
-from gtbuild.jobs.build import make_job
 from gtbuild.jobs.plan import plan_shards, share_out
 from gtbuild.options import Options
+from gtbuild.pipelines.make_job import make_job
 
 GTBUILD = Path(sys.executable).with_name("gtbuild")
 
@@ -56,6 +56,15 @@ def test_slurms_refusals_and_bad_files_are_shown(slurm, root, tmp_path):
     assert "79 images" in output and "--exclude Train/img_0005.jpg" in output
 
 
+def test_jobs_overwrite_a_set_and_remove_the_old_one(slurm, root, tmp_path):
+    out = tmp_path / "out"
+    run(*scale_maps(root, out))
+    words = scale_maps(root, out, "--slurm", "--jobs", 1, "--stride", 8, "--overwrite")
+    assert "80 images" in slurm.output("gtbuild", *words, SQUEUE_STATES="RUNNING")
+    run(*scale_maps(root, tmp_path / "here", "--stride", 8))
+    assert shard_bytes(out) == shard_bytes(tmp_path / "here")
+
+
 def test_slurm_options_need_slurm(root, tmp_path, monkeypatch):
     assert "--partition needs --slurm" in refused(*scale_maps(root, tmp_path / "out", "--partition", "a"))
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -63,13 +72,33 @@ def test_slurm_options_need_slurm(root, tmp_path, monkeypatch):
 
 
 def test_sbatch_options_replace_ours_and_an_odd_answer_is_explained(root, tmp_path, monkeypatch):
-    for name in ("sbatch", "srun", "squeue", "scontrol"):
-        write(tmp_path / "bin" / name, "#!/bin/sh\necho 7\n").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    fake_slurm(tmp_path / "bin", monkeypatch, sbatch="echo 7")
     more = ("--slurm", "--sbatch", "job-name=mine", "--sbatch", "parsable")
     assert "cannot be followed" in refused(*scale_maps(root, tmp_path / "out", *more))
     (script,) = (tmp_path / "out/slurm").glob("*.sh")
     assert re.findall(r"--job-name=(.*)", script.read_text()) == ["mine"]
+
+
+def test_the_users_squeue_filters_hide_no_job(root, tmp_path, monkeypatch):
+    looks = tmp_path / "looks"
+    # The job is waiting at the first look, and has gone at the second.
+    squeue = f"""
+        if [ ! -e {looks} ] && [ -z "$SQUEUE_STATES$SQUEUE_PARTITION" ]; then echo 7; fi
+        echo look >> {looks}
+    """
+    fake_slurm(tmp_path / "bin", monkeypatch, sbatch="echo Submitted batch job 7", squeue=squeue)
+    monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
+    monkeypatch.setenv("SQUEUE_PARTITION", "other")
+    refused(*scale_maps(root, tmp_path / "out", "--slurm", "--jobs", 1))
+    assert looks.read_text().split() == ["look", "look"]
+
+
+def test_a_failing_squeue_ends_the_following(root, tmp_path, monkeypatch):
+    squeue = "echo Unable to contact slurm controller >&2; exit 1"
+    fake_slurm(tmp_path / "bin", monkeypatch, sbatch="echo Submitted batch job 7", squeue=squeue)
+    monkeypatch.setattr("gtbuild.jobs.slurm._FIRST_PAUSE_S", 0)
+    output = refused(*scale_maps(root, tmp_path / "out", "--slurm", "--jobs", 1))
+    assert "Unable to contact slurm controller" in output and "may still be running" in output
 
 
 def test_tasks_share_cost_and_open_only_their_own_photos(root, tmp_path, monkeypatch):
@@ -83,7 +112,8 @@ def test_tasks_share_cost_and_open_only_their_own_photos(root, tmp_path, monkeyp
 
 
 def test_a_full_disk_gives_one_line_and_keeps_finished_work(root, tmp_path, monkeypatch):
-    out, replace = tmp_path / "out", os.replace
+    out = tmp_path / "out"
+    replace = os.replace
 
     def fill_up(source, target):
         if len(shard_times(out)) == 2 and str(target).endswith(".h5") and os.path.exists(source):
@@ -101,7 +131,8 @@ def test_a_full_disk_gives_one_line_and_keeps_finished_work(root, tmp_path, monk
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_ctrl_c_gives_one_line(tmp_path, workers):
-    root, out = write_qnrf(tmp_path / "data", 600), tmp_path / "out"
+    root = write_qnrf(tmp_path / "data", 600)
+    out = tmp_path / "out"
     words = scale_maps(root, out, "--workers", workers, "--scale", "mrf")
     process = subprocess.Popen(
         [GTBUILD, *words],
@@ -118,14 +149,21 @@ def test_ctrl_c_gives_one_line(tmp_path, workers):
         open_shards(out)
 
 
-@pytest.mark.parametrize("landing", ["bool(Lost())", "ctypes.CFUNCTYPE(None, Lost)(print)(0)"])
-def test_a_ctrl_c_that_python_swallows_or_wraps_still_ends_the_command(landing):
-    script = f"""
-import ctypes, time
+def test_a_ctrl_c_that_lands_in_a_finaliser_still_ends_the_command():
+    script = """
+import time
 from gtbuild_cli.console import Commands
-def interrupt(*_): raise KeyboardInterrupt
-class Lost(ctypes.c_int): __del__ = from_param = interrupt
-Commands(invoke_without_command=True, callback=lambda: ({landing}, [time.sleep(0.1) for _ in range(50)]))([])
+
+class Interrupted:
+    def __del__(self):
+        raise KeyboardInterrupt
+
+def work():
+    Interrupted()
+    for _ in range(50):
+        time.sleep(0.1)
+
+Commands(invoke_without_command=True, callback=work)([])
 """
     result = subprocess.run(
         [sys.executable, "-c", script],

@@ -1,16 +1,19 @@
 """Reruns, damage and reading."""
 
+import io
 import multiprocessing
 import os
-import shlex
 import shutil
 
 import h5py
 import numpy as np
 import pytest
-from helpers import refused, run, scale_maps, shard_bytes, shard_times, texture, write, write_qnrf
+from helpers import refused, run, scale_maps, shard_bytes, shard_times, suggested, texture, write, write_qnrf
 
 from gtbuild import GtbuildError, open_shards
+from gtbuild.shards.copies import PhotoIdentity, find_copies
+from gtbuild.shards.superblock import lookup3, with_right_checksum
+from gtbuild.shards.writer import close_to_bytes, memory_file
 
 
 @pytest.fixture
@@ -25,10 +28,6 @@ def out(tmp_path):
 
 def changed(before, folder):
     return [name for name, time in shard_times(folder).items() if before.get(name) != time]
-
-
-def suggested(output):
-    return shlex.split(output.strip().splitlines()[-1])[1:]
 
 
 def test_workers_and_tasks_give_the_same_bytes(root, tmp_path):
@@ -119,7 +118,8 @@ def read_all(folder):
 @pytest.mark.parametrize("damage", ["missing", "short", "flipped", "swapped"])
 def test_damage_is_named_and_mended(root, out, damage):
     run(*scale_maps(root, out))
-    good, (path, other, *_) = shard_bytes(out), sorted(out.glob("*.h5"))
+    good = shard_bytes(out)
+    path, other, *_ = sorted(out.glob("*.h5"))
     data = bytearray(path.read_bytes())
     data[data.index(b"JFIF") + 700] ^= 1
     path.unlink()
@@ -139,7 +139,9 @@ def test_damage_is_named_and_mended(root, out, damage):
 def test_no_flipped_byte_gives_wrong_data(tmp_path, out):
     run(*scale_maps(write_qnrf(tmp_path / "data", 1), out))
     (path,) = out.glob("*.h5")
-    good, expected, noticed = path.read_bytes(), read_all(out), 0
+    good = path.read_bytes()
+    expected = read_all(out)
+    noticed = 0
     for position in np.random.default_rng(0).choice(len(good), 150):
         path.unlink()
         path.write_bytes(good[:position] + bytes([good[position] ^ 16]) + good[position + 1 :])
@@ -210,6 +212,32 @@ def test_verify_without_the_photos(root, out):
     assert "Not compared" in output and "45 samples" in output
 
 
-def test_preview(demo_shards, tmp_path):
-    (line,) = run("preview", demo_shards, "--out", tmp_path, "--name", "0003").splitlines()
-    assert os.path.getsize(line) > 100_000
+def test_the_checksum_that_older_hdf5_leaves_stale_is_mended():
+    assert lookup3(b"Four score and seven years ago") == 0x17770551  # The answer that its author published.
+    file = memory_file()
+    file["heads"] = 65
+    sound = close_to_bytes(file)
+    stale = sound[:44] + bytes(4) + sound[48:]
+    with pytest.raises(OSError, match="checksum"):
+        h5py.File(io.BytesIO(stale))
+    with h5py.File(io.BytesIO(with_right_checksum(stale))) as mended:
+        assert mended["heads"][()] == 65
+
+
+def look_alike(*flipped_bits, sequence=None, file_hash=None):
+    bits = np.zeros(256, bool)
+    bits[list(flipped_bits)] = True
+    return PhotoIdentity(np.packbits(bits).tobytes(), file_hash or str((flipped_bits, sequence)), sequence)
+
+
+def test_frames_of_one_camera_are_not_copies_but_true_copies_are():
+    frames = [look_alike(*range(4 * number, 4 * number + 4), sequence="monday") for number in range(4)]
+    assert find_copies(frames) == []
+    assert find_copies([frame._replace(sequence=None) for frame in frames]) == [[0, 1, 2, 3]]
+
+    same_file = frames[1]
+    encoded_again = look_alike(8, 9, 10)
+    another_day = look_alike(40, 41, 42, 43, sequence="tuesday")
+    repeated_on_another_day = look_alike(12, 13, 14, sequence="tuesday")
+    photos = [*frames, same_file, encoded_again, another_day, repeated_on_another_day]
+    assert find_copies(photos) == [[1, 4], [2, 5], [3, 7]]

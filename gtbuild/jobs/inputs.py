@@ -2,39 +2,48 @@
 
 import os
 from collections.abc import Sequence
-
-import xxhash
+from functools import lru_cache
+from typing import NamedTuple
 
 from gtbuild.errors import blaming
+from gtbuild.files import content_hash
 
-Signature = Sequence[int | str]  # Size, modification time, content hash.
+
+class Signature(NamedTuple):
+    size: int
+    modified_ns: int
+    content_hash: str
 
 
 def signature(path: str) -> Signature:
     with blaming(path, "a file"):
-        # Before the content: a file replaced in between then looks changed, which is the safe error.
+        # The status comes first: a file replaced in between then looks changed, which is the safe error.
         status = os.stat(path)
-        return [status.st_size, status.st_mtime_ns, _content_hash(path)]
+        return Signature(status.st_size, status.st_mtime_ns, _hash_of(path, status))
 
 
-def unchanged(paths: Sequence[str], signatures: Sequence[Signature]) -> bool:
+def unchanged(paths: Sequence[str], stored_signatures: Sequence[Sequence]) -> bool:
+    if len(paths) != len(stored_signatures):
+        return False
     try:
-        return len(paths) == len(signatures) and all(map(_same, paths, signatures))
+        return all(
+            _matches(path, Signature(*stored)) for path, stored in zip(paths, stored_signatures, strict=True)
+        )
     except OSError:
         return False
 
 
-def _same(path: str, stored: Signature) -> bool:
+def _matches(path: str, stored: Signature) -> bool:
     status = os.stat(path)
-    return status.st_size == stored[0] and (
-        status.st_mtime_ns == stored[1] or _content_hash(path) == stored[2]
-    )
+    if status.st_size != stored.size:
+        return False
+    return status.st_mtime_ns == stored.modified_ns or _hash_of(path, status) == stored.content_hash
 
 
-def _content_hash(path: str) -> str:
-    # hashlib.file_digest would spend longer on its buffer than on a small file.
-    checksum = xxhash.xxh3_128()
-    with open(path, "rb", buffering=0) as file:
-        while block := file.read(1 << 16):
-            checksum.update(block)
-    return checksum.hexdigest()
+def _hash_of(path: str, status: os.stat_result) -> str:
+    return _hash_of_version(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=1024)  # Every frame of a video names the same large file.
+def _hash_of_version(path: str, *version: int) -> str:
+    return content_hash(path)

@@ -1,4 +1,4 @@
-"""Building shards with the cores of this machine."""
+"""Running calls on the cores of this machine."""
 
 import os
 import signal
@@ -6,33 +6,20 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
 import cv2
 
 from gtbuild.errors import GtbuildError
-from gtbuild.jobs.folder import files_by_place
-from gtbuild.jobs.job import Recipe
-from gtbuild.jobs.plan import Shard
-from gtbuild.jobs.worker import Outcome, build_shard
 
 Result = TypeVar("Result")
-
-
-def build_here(
-    recipe: Recipe, shards: Sequence[Shard], folder: Path, workers: int | None
-) -> Iterator[Outcome]:
-    """Yield outcomes as shards finish. `workers` defaults to the cores that this process may use."""
-    earlier, folder = files_by_place(folder), folder.absolute()  # Reused workers keep their old directory.
-    return in_parallel(
-        build_shard, [(recipe, shard, folder, earlier[shard.place]) for shard in shards], workers
-    )
+_PARENT_CHECK_S = 0.1
 
 
 def in_parallel(
     function: Callable[..., Result], calls: Sequence[tuple[Any, ...]], workers: int | None
 ) -> Iterator[Result]:
+    """Yield `function(*call)` as each call ends. `workers` defaults to the cores that we may use."""
     if workers == 1 or len(calls) < 2:
         cv2.setNumThreads(1)
         yield from (function(*call) for call in calls)
@@ -65,5 +52,5 @@ def _start_worker(parent: int) -> None:
 def _exit_with(parent: int) -> None:
     """A killed parent cannot end its workers, which would otherwise idle for minutes."""
     while os.getppid() == parent:
-        time.sleep(0.1)
+        time.sleep(_PARENT_CHECK_S)
     os._exit(1)

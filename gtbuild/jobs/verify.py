@@ -1,53 +1,49 @@
 """Checking a folder of shards against its checksums and, where they are at hand, its inputs."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gtbuild.errors import GtbuildError
-from gtbuild.jobs.build import make_job
-from gtbuild.jobs.plan import plan_shards
+from gtbuild.jobs.job import Job
+from gtbuild.jobs.plan import plan_shards, slot_of
 from gtbuild.jobs.worker import is_fresh
-from gtbuild.options import Options
-from gtbuild.shards.schema import SCENE_SPLIT, Json
+from gtbuild.shards.index import Index
 from gtbuild.shards.shard_file import check_every_byte, read_entries
 
 
 @dataclass
-class Findings:
-    command: str  # Builds whatever is missing or stale.
+class Verdict:
+    """The number of sound samples, and the names of the files that are not as they should be."""
+
     samples: int = 0
     missing: list[str] = field(default_factory=list)
     damaged: list[str] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
-    inputs_unchecked: str | None = None  # Why the shards could not be compared with their inputs.
+    unlisted: list[str] = field(default_factory=list)  # Of an unfinished replacement, or replaced ones.
 
 
-def verify(folder: Path, index: Json, advance: Callable[[int], None]) -> Findings:
-    options = Options(**index["options"])
-    findings = Findings(options.command_line(folder))
-    # Shards are often copied to where the photos are not.
-    if absent := [path for path in _sources(options) if not Path(path).exists()]:
-        findings.inputs_unchecked = f"{absent[0]} is not there"
-    planned = {} if absent else {shard.file: shard for shard in plan_shards(make_job(options, folder))}
-    for shard in index["shards"]:
-        path = folder / shard["file"]
+def verify(folder: Path, index: Index, job: Job | None, advance: Callable[[int], None]) -> Verdict:
+    """`job` is what the index's command gives today, or None where the inputs are not at hand."""
+    verdict = Verdict()
+    planned = {shard.file: shard for shard in plan_shards(job)} if job else {}
+    for shard in index.shards:
+        path = folder / shard.file
         try:
             check_every_byte(path)
             entries = read_entries(path)
         except GtbuildError:
-            (findings.damaged if path.exists() else findings.missing).append(path.name)
+            faulty = verdict.damaged if path.exists() else verdict.missing
+            faulty.append(shard.file)
         else:
-            findings.samples += len(entries) if shard["split"] != SCENE_SPLIT else 0
-            if not absent and not (path.name in planned and is_fresh(planned[path.name], entries)):
-                findings.stale.append(path.name)
+            if shard.split is not None:
+                verdict.samples += len(entries)
+            if job and not (shard.file in planned and is_fresh(planned[shard.file], entries)):
+                verdict.stale.append(shard.file)
         advance(1)
-    places = {shard["file"].rpartition("-")[0] for shard in index["shards"]}
-    findings.missing += [shard.file for shard in planned.values() if shard.place not in places]
-    return findings
-
-
-def _sources(options: Options) -> list[str]:
-    manifest_file = options.dataset if Path(options.dataset).is_absolute() else None
-    root = None if options.labels_only and options.labels else options.root
-    return [path for path in (manifest_file, root, options.labels) if path]
+    listed = {shard.file for shard in index.shards}
+    listed_slots = set(map(slot_of, listed))
+    verdict.missing += [shard.file for shard in planned.values() if shard.slot not in listed_slots]
+    verdict.unlisted = sorted(name for name in os.listdir(folder) if slot_of(name) and name not in listed)
+    return verdict

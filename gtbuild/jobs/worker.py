@@ -1,25 +1,24 @@
 """Building one shard."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gtbuild.errors import GtbuildError
+from gtbuild.files import digest
 from gtbuild.jobs import inputs
-from gtbuild.jobs.job import Recipe, Unit
-from gtbuild.jobs.plan import Shard, recipe_digest
-from gtbuild.shards.schema import Entry, Json, digest
+from gtbuild.jobs.job import EntryBuilder, Source, Unit
+from gtbuild.jobs.plan import PARTIAL_SUFFIX, Shard
+from gtbuild.shards.schema import Entry, Json, split_to_stored
 from gtbuild.shards.shard_file import StoredEntry, read_entries
 from gtbuild.shards.writer import ShardWriter
-
-# A shard that is out of date, or lacks a bad file's entry. Readers ignore it; a rerun reuses what is good.
-PARTIAL_SUFFIX = ".partial"
 
 
 @dataclass(frozen=True)
 class Outcome:
-    entries: list[Json]
-    failures: dict[str, str]  # Unit name to message.
+    entries: list[Json]  # The facts of each entry.
+    failures: dict[str, str] = field(default_factory=dict)  # A message for each unit that failed, by name.
 
 
 def current_entries(shard: Shard, folder: Path) -> list[Json] | None:
@@ -37,30 +36,48 @@ def is_fresh(shard: Shard, stored: list[StoredEntry]) -> bool:
     return all(inputs.unchanged(unit.files, entry.facts["inputs"]) for unit, entry in pairs)
 
 
-def build_shard(recipe: Recipe, shard: Shard, folder: Path, earlier_files: list[str]) -> Outcome:
-    """Write the shard, taking over the entries of `earlier_files` that still hold, and remove those files."""
+def build_shard(builder: EntryBuilder, shard: Shard, folder: Path, earlier_files: Sequence[str]) -> Outcome:
+    """Write the shard, taking over those entries of `earlier_files` that still hold."""
     earlier: dict[str, StoredEntry] = {}
     for name in earlier_files:
         with suppress(GtbuildError):
             earlier |= {entry.facts["key"]: entry for entry in read_entries(folder / name)}
-    writer, recipe_key = ShardWriter(recipe.kind, recipe.settings), recipe_digest(recipe)
+
+    writer = ShardWriter(builder.kind, builder.settings)
     failures = {}
     for unit in shard.units:
-        key = digest([recipe_key, unit.name, unit.split, unit.given])
         try:
-            if (entry := _still_valid(earlier.get(key), unit)) is None:
-                signatures = [inputs.signature(path) for path in unit.files]
-                entry = recipe.build(unit.source)
-                entry.facts = {"name": unit.name, "split": unit.split, **entry.facts}
-                entry.facts |= {"key": key, "inputs": signatures}
-            writer.add(entry)
+            reused = _still_valid(earlier.get(_key(builder, unit)), unit)
+            writer.add(reused or build_entry(builder, unit))
         except GtbuildError as error:
             failures[unit.name] = str(error)
-    target = shard.file + PARTIAL_SUFFIX if failures else shard.file
-    writer.save(folder / target, shard.file)
-    for name in set(earlier_files) - {target, shard.file}:
-        (folder / name).unlink(missing_ok=True)
+
+    partial = folder / (shard.file + PARTIAL_SUFFIX)
+    if not failures:
+        writer.save(folder / shard.file, shard.file)
+        partial.unlink(missing_ok=True)
+    elif writer.entries:
+        writer.save(partial, shard.file)
     return Outcome(writer.entries, failures)
+
+
+def build_entry(builder: EntryBuilder[Source], unit: Unit[Source]) -> Entry:
+    """A unit's entry, with the facts that later tell whether it is stale."""
+    signatures = [inputs.signature(path) for path in unit.files]
+    entry = builder.build(unit.source)
+    facts = {
+        "name": unit.name,
+        "split": split_to_stored(unit.split),
+        **entry.facts,
+        "key": _key(builder, unit),
+        "inputs": signatures,
+    }
+    return Entry(facts, entry.records)
+
+
+def _key(builder: EntryBuilder, unit: Unit) -> str:
+    """A hash of all that an entry depends on, apart from its input files."""
+    return digest([builder.digest(), unit.name, split_to_stored(unit.split), unit.input_digest])
 
 
 def _still_valid(stored: StoredEntry | None, unit: Unit) -> Entry | None:

@@ -65,13 +65,13 @@ def _links(photos: Sequence[PhotoIdentity]) -> Iterator[tuple[int, int]]:
     for group in copy_groups([photos[index].fingerprint for index in stills]):
         yield from pairwise(stills[member] for member in group)
 
-    # A copy of one frame resembles all frames of the sequence. Only the nearest one is its original.
+    # A copy of one frame resembles all frames of its camera. Only the nearest one is its original.
     bits = np.array([np.frombuffer(photo.fingerprint, np.uint8) for photo in photos])
-    nearest = cv2.BFMatcher(cv2.NORM_HAMMING)
-    for frames in by_sequence.values():
-        for match in nearest.match(bits[stills], bits[frames]):
-            if match.distance <= MAX_DIFFERING_BITS:
-                yield stills[match.queryIdx], frames[match.trainIdx]
+    all_frames = [index for frames in by_sequence.values() for index in frames]
+    for match in cv2.BFMatcher(cv2.NORM_HAMMING).match(bits[stills], bits[all_frames]):
+        if match.distance <= MAX_DIFFERING_BITS:
+            yield stills[match.queryIdx], all_frames[match.trainIdx]
+
     mutually_nearest = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
     for frames, other_frames in combinations(by_sequence.values(), 2):
         for match in mutually_nearest.match(bits[frames], bits[other_frames]):

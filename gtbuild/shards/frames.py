@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 import xxhash
 
+from gtbuild.files import digest
 from gtbuild.multiview.matching import matching_maps
 from gtbuild.multiview.rig import fit_frame
 from gtbuild.multiview.tracks import align_people
 from gtbuild.shards.samples import StoredPicture
-from gtbuild.shards.schema import Json, Record, digest
+from gtbuild.shards.schema import Json, Record
 from gtbuild.shards.shard_file import StoredEntry
 
 
@@ -18,7 +19,8 @@ class Scene:
     """What the frames of one scene share, read once."""
 
     def __init__(self, name: str, entry: StoredEntry) -> None:
-        self.name, self._entry = name, entry
+        self.name = name
+        self._entry = entry
         self.cameras: list[str] = entry.facts["cameras"]
         self.distance_sources: list[str] = entry.facts["distance_sources"]
         # Rows of frame name, person id, camera i, camera j and error in pixels, worst first.
@@ -38,8 +40,12 @@ class Scene:
 
 
 class View(StoredPicture):
+    """What one camera sees of a frame."""
+
     def __init__(self, entry: StoredEntry, position: int, scene: Scene, shape_hw: tuple[int, int]) -> None:
-        self._scene, self._number, self.shape_hw = scene, entry.facts["cameras"][position], shape_hw
+        self._scene = scene
+        self._number = entry.facts["cameras"][position]
+        self.shape_hw = shape_hw
         self.camera = scene.cameras[self._number]
         self.distance_source = scene.distance_sources[self._number]
         super().__init__(entry, f"view{position}", f"{entry.facts['name']} {self.camera}")
@@ -51,6 +57,7 @@ class View(StoredPicture):
 
     @property
     def person_ids(self) -> np.ndarray:
+        """(N,) int64. Within a frame, one person has the same id in every view."""
         return self._record["person_ids"]
 
     @property
@@ -59,6 +66,7 @@ class View(StoredPicture):
 
     @property
     def density(self) -> np.ndarray:
+        """(h, w) float32, which sums to `count`."""
         return self._record["density"]
 
     @property
@@ -79,9 +87,13 @@ class Frame:
     def __init__(
         self, entry: StoredEntry, scene: Scene, settings: Json, name: str, views: int | None, seed: int
     ) -> None:
-        self._entry, self._settings, self._view_count, self._seed = entry, settings, views, seed
+        self._entry = entry
+        self._settings = settings
+        self._view_count = views
+        self._seed = seed
         self._shape_hw: tuple[int, int] = tuple(settings["shape_hw"])
-        self.name, self.scene = name, scene
+        self.name = name
+        self.scene = scene
         self.frame_name: str = entry.facts["name"]
         self.split: str = entry.facts["split"]
 
@@ -91,6 +103,7 @@ class Frame:
 
     @cached_property
     def _positions(self) -> list[int]:
+        """Which of the stored views this sample has."""
         positions = list(range(len(self._entry.facts["cameras"])))
         if self._view_count:  # By hash: a random generator's stream may change between NumPy versions.
             positions.sort(key=lambda view: digest([self._seed, self.name, view]))
@@ -141,12 +154,12 @@ class Frame:
     @property
     def matching(self) -> np.ndarray:
         """(V, V, h, w) bool: the heads of view i that view j sees."""
-        return self._marks["matching"]
+        return self._matching_maps["matching"]
 
     @property
     def unmatched(self) -> np.ndarray:
         """(V, V, h, w) bool: the heads of view i that view j does not see."""
-        return self._marks["unmatched"]
+        return self._matching_maps["unmatched"]
 
     @cached_property
     def _stored_pairs(self) -> Record:
@@ -158,13 +171,15 @@ class Frame:
         if self._settings["fit"] == "rig":
             cameras = [self._entry.facts["cameras"][position] for position in self._positions]
             return _among(self.scene.rig(self.frame_name), cameras)
-        return self._stored_pairs or fit_frame(
-            align_people(*self._heads(), self._shape_hw)[1], self._shape_hw
-        )
+        if self._stored_pairs:
+            return self._stored_pairs
+        _people, heads = align_people(*self._heads(), self._shape_hw)
+        return fit_frame(heads, self._shape_hw)
 
     @cached_property
-    def _marks(self) -> Record:
-        stride, head_size_px = self._settings["stride"], self._settings["head_size_px"]
+    def _matching_maps(self) -> Record:
+        stride = self._settings["stride"]
+        head_size_px = self._settings["head_size_px"]
         return self._stored_pairs or matching_maps(*self._heads(), self._shape_hw, stride, head_size_px)
 
     def _heads(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -172,4 +187,5 @@ class Frame:
 
 
 def _among(arrays: Record, views: Sequence[int]) -> Record:
+    """Keep the rows and columns of these views in each (V, V, ...) array."""
     return {name: array[np.ix_(views, views)] for name, array in arrays.items()}

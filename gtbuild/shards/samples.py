@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gtbuild.images import open_photo
-from gtbuild.shards.schema import Record
+from gtbuild.shards.schema import PHOTO_RECORD, Record
 from gtbuild.shards.shard_file import StoredEntry
 
 
@@ -13,7 +13,9 @@ class StoredPicture:
     """A picture with its heads. Arrays are read, and their checksum tested, on first use."""
 
     def __init__(self, entry: StoredEntry, record_name: str, name: str) -> None:
-        self._entry, self._record_name, self.name = entry, record_name, name
+        self._entry = entry
+        self._record_name = record_name
+        self.name = name
 
     @cached_property
     def _record(self) -> Record:
@@ -34,9 +36,11 @@ class StoredPicture:
 
 
 class Sample(StoredPicture):
+    """`count` is the number of heads kept; `labelled_count` is the number in the label file."""
+
     def __init__(self, entry: StoredEntry) -> None:
         facts = entry.facts
-        super().__init__(entry, "", facts["name"])
+        super().__init__(entry, PHOTO_RECORD, facts["name"])
         self.split: str = facts["split"]
         self.fold: int | None = facts["fold"]
         self.shape_hw: tuple[int, int] = tuple(facts["shape_hw"])
@@ -45,7 +49,7 @@ class Sample(StoredPicture):
         self.labelled_count: int = facts["labelled_count"]
         self.fingerprint = bytes.fromhex(facts["fingerprint"])
         self.sequence: str | None = facts.get("sequence")  # Of a fixed camera; frames come in time order.
-        self.checksum: str = facts["checksums"][""]
+        self.checksum: str = facts["checksums"][PHOTO_RECORD]
 
     def __repr__(self) -> str:
         return f"Sample({self.name!r}, split={self.split!r}, count={self.count})"
@@ -57,14 +61,17 @@ class Sample(StoredPicture):
 
     @property
     def head_sizes(self) -> np.ndarray:
+        """(N,) float32: the side, in pixels, of the square with the area of each head's box."""
         return self._record["head_sizes"]
 
     @property
     def sigmas_px(self) -> np.ndarray:
+        """(N,) float32: the standard deviation of each head's Gaussian."""
         return self._record["sigmas_px"]
 
     @property
     def band_index(self) -> np.ndarray:
+        """(N,) uint8: each head's band, from 0 to 3."""
         return self._record["band_index"]
 
     @property
@@ -74,4 +81,5 @@ class Sample(StoredPicture):
 
     @property
     def density(self) -> np.ndarray:
+        """(h, w) float32, which sums to `count`."""
         return self.bands.sum(axis=0)

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
-from gtbuild.errors import GtbuildError
+from gtbuild.errors import GtbuildError, is_fault_of_file
 from gtbuild.shards import schema
 from gtbuild.shards.schema import Entry, Json, Record
 
@@ -27,7 +27,7 @@ class StoredEntry:
     position: int
     facts: Json
 
-    def read_record(self, name: str = "") -> Record:
+    def read_record(self, name: str = schema.PHOTO_RECORD) -> Record:
         with _opened(self.path) as file:
             group = h5py.h5g.open(file.id, f"{self.position}/{name}".encode())
             record = {
@@ -46,7 +46,7 @@ def read_entries(path: Path) -> list[StoredEntry]:
     with _opened(path) as file:
         schema.check_version(int(file.attrs["format_version"]))
         header = json.loads(file["header"][()])
-        if header.pop("checksum") != schema.digest(header):
+        if not schema.has_right_checksum(header):
             raise ValueError("the checksum of its header does not match")
         if not path.name.startswith(header["shard"]):
             raise ValueError(f"it is a copy of {header['shard']}")
@@ -54,14 +54,16 @@ def read_entries(path: Path) -> list[StoredEntry]:
 
 
 def cached_entries(path: Path) -> list[StoredEntry]:
-    with _naming(path):
+    """Like `read_entries`, but a file that has not changed is not parsed again."""
+    with _blaming_shard(path):
         status = os.stat(path)
     return _entries_of_version(path, status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 def check_every_byte(path: Path) -> None:
-    with _naming(path), open(path, "rb") as file:
-        if file.read(schema.USER_BLOCK_BYTES) != schema.user_block(file.read()):
+    with _blaming_shard(path), open(path, "rb") as file:
+        stored_block = file.read(schema.USER_BLOCK_BYTES)
+        if stored_block != schema.user_block(file.read()):
             raise ValueError("its checksum does not match")
 
 
@@ -71,7 +73,7 @@ def _entries_of_version(path: Path, *version: int) -> list[StoredEntry]:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _blaming_shard(path: Path) -> Iterator[None]:
     try:
         yield
     except GtbuildError as error:
@@ -80,16 +82,18 @@ def _naming(path: Path) -> Iterator[None]:
         raise GtbuildError(
             f"{path}: is missing; `gtbuild verify` on its folder says how to build it"
         ) from None
-    except (PermissionError, MemoryError):
-        raise
-    except Exception as error:  # HDF5 raises nearly every type on a damaged file.
+    except Exception as error:
+        # Without permission, or on a failing disk, the shard itself may well be sound.
+        is_system_error = isinstance(error, OSError) and error.filename is not None
+        if is_system_error or not is_fault_of_file(error):
+            raise
         raise GtbuildError(f"{path}: is damaged ({error}); {_REMEDY}") from error
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
     # Through a Python file, HDF5 takes no lock and shares no state with a user's own handle on the shard.
-    with _naming(path), open(path, "rb") as raw, h5py.File(raw, "r") as file:
+    with _blaming_shard(path), open(path, "rb") as raw, h5py.File(raw, "r") as file:
         yield file
 
 
@@ -100,8 +104,7 @@ def _read(dataset: h5py.h5d.DatasetID, chunked: bool) -> np.ndarray:
         dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
         return array
     for position in np.ndindex(array.shape[:-2]):
-        plane = isal_zlib.decompress(
-            dataset.read_direct_chunk((*position, 0, 0))[1], bufsize=array[position].nbytes
-        )
+        _filters, compressed = dataset.read_direct_chunk((*position, 0, 0))
+        plane = isal_zlib.decompress(compressed, bufsize=array[position].nbytes)
         array[position] = np.frombuffer(plane, array.dtype).reshape(array.shape[-2:])
     return array
