@@ -7,13 +7,13 @@ import numpy as np
 
 from gtbuild.density import density_map, region_density_map
 from gtbuild.errors import GtbuildError
-from gtbuild.images import load_photo
 from gtbuild.manifest import Manifest
 from gtbuild.multiview.geometry import Status
 from gtbuild.multiview.matching import matching_maps
 from gtbuild.multiview.rig import POOR_FIT, fit_frame
 from gtbuild.multiview.tracks import align_people
-from gtbuild.readers.multi_view.camera_files import read_region
+from gtbuild.readers.multi_view.camera_files import view_photo
+from gtbuild.readers.multi_view.masks import read_region
 from gtbuild.readers.multi_view.search import seen_heads
 from gtbuild.records import Camera, FrameSource
 from gtbuild.shards.schema import MAX_STORED_VIEWS, Counted, Entry, Record, Tally
@@ -45,7 +45,7 @@ def build_frame(
     records = {}
     for view, number in enumerate(frame.cameras):
         camera = cameras[number]
-        image = _encoded(frame.image_files[view], camera, shape_hw) if frame.image_files else b""
+        image = _encoded(frame, view, camera, shape_hw) if frame.image_files else b""
         records[f"view{view}"] = {
             "image": np.frombuffer(image, np.uint8),
             "points_xy": points_xy[view],
@@ -83,13 +83,13 @@ def _density(points_xy: np.ndarray, camera: Camera, settings: ViewSettings) -> n
     return region_density_map(points_xy, settings.sigma_px, settings.shape_hw, settings.stride, coverage)
 
 
-def _encoded(path: str, camera: Camera, shape_hw: tuple[int, int]) -> bytes:
-    photo = load_photo(path)
+def _encoded(frame: FrameSource, view: int, camera: Camera, shape_hw: tuple[int, int]) -> bytes:
+    photo = view_photo(frame, view)
     if photo.original_shape_hw != camera.shape_hw:
         height, width = photo.original_shape_hw
         label_height, label_width = camera.shape_hw
         raise GtbuildError(
-            f"{path}: is {width} x {height}, but its labels are for {label_width} x {label_height}. "
+            f"{photo.name}: is {width} x {height}, but its labels are for {label_width} x {label_height}. "
             "Use the original photos; if the labels were resized too, set photo_size in a manifest"
         )
     photo.shape_hw = shape_hw

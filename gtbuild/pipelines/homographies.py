@@ -16,7 +16,7 @@ from gtbuild.pipelines.frame_entry import ViewSettings, build_frame
 from gtbuild.pipelines.scene_entry import build_scene
 from gtbuild.readers.multi_view.scene_search import SceneSearch
 from gtbuild.readers.multi_view.search import find_scenes
-from gtbuild.records import Camera, FrameSource, SceneSource, Skipped
+from gtbuild.records import Camera, FrameSource, SceneSource
 from gtbuild.shards.schema import Entry, labels_digest
 
 # Raise this with any change to what the same photos, labels and settings give.
@@ -33,8 +33,7 @@ ViewSource = SceneSource | FrameInScene
 
 
 def homographies_job(manifest: Manifest, root: Path, options: Options) -> Job[ViewSource]:
-    labels_root = Path(options.labels) if options.labels else None
-    search = SceneSearch(manifest, root, labels_root, options.labels_only, options.unlabelled, Skipped())
+    search = SceneSearch.from_options(manifest, root, options)
     scenes = find_scenes(search)
     excluded = resolve_names((frame.name for scene in scenes for frame in scene.frames), options.exclude)
     settings = _settings(manifest, options, scenes)

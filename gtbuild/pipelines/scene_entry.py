@@ -12,7 +12,8 @@ from gtbuild.multiview.geometry import Status
 from gtbuild.multiview.rig import POOR_FIT, Rig, fit_rig
 from gtbuild.multiview.tracks import align_people, join_frames
 from gtbuild.pipelines.frame_entry import ViewSettings, pair_tally
-from gtbuild.readers.multi_view.camera_files import read_calibration, read_depth, read_region
+from gtbuild.readers.multi_view.camera_files import read_calibration, read_depth
+from gtbuild.readers.multi_view.masks import read_region
 from gtbuild.readers.multi_view.search import seen_heads
 from gtbuild.records import Camera, Labels, SceneSource
 from gtbuild.scale.neighbours import mean_neighbour_distance
@@ -129,7 +130,10 @@ def _remarks(rig: Rig, scene: SceneSource, suspects: Sequence[list], width: int)
     unproven = np.argwhere(np.triu(shares_ids_only).any(axis=0))
     if len(unproven):
         listed = some_of([f"{names[i]} and {names[j]}" for i, j in unproven])
-        yield f"shared ids that show no consistent overlap: {listed}"
+        yield (
+            f"shared ids that show no consistent overlap: {listed}. "
+            "If each camera numbers its people separately, add --match-ids"
+        )
 
     if suspects:
         cases = [

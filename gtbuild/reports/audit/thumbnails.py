@@ -11,6 +11,7 @@ from gtbuild.jobs.job import Job
 from gtbuild.pipelines.heads import in_pixels
 from gtbuild.pipelines.homographies import FrameInScene
 from gtbuild.points import inside
+from gtbuild.readers.multi_view.camera_files import view_photo
 from gtbuild.readers.multi_view.search import seen_heads
 from gtbuild.readers.single_view.search import read_labels
 from gtbuild.records import PhotoSource
@@ -101,7 +102,7 @@ def _suspect(job: Job, source: FrameInScene, case: Json) -> Thumbnail:
         if cameras[frame.cameras[view]].name not in case["cameras"]:
             continue
         if frame.image_files:
-            picture = resize(load_photo(frame.image_files[view]).rgb, shape_hw).copy()
+            picture = resize(view_photo(frame, view).rgb, shape_hw).copy()
         else:
             picture = blank_picture(shape_hw)
         draw_circles(picture, heads.points_xy, _HEAD_PX, GREEN)
