@@ -11,21 +11,22 @@ from gtbuild.multiview.pair import PairFit, fit_robustly
 
 @dataclass
 class Tracks:
-    """One column for each person in each frame."""
+    """V cameras' heads over T frames. Each of the P columns is one person in one frame."""
 
     heads: np.ndarray  # (V, P, 2) normalised, NaN where unseen.
     frame: np.ndarray  # (P,)
     person: np.ndarray  # (P,)
-    frames: int
+    frames: int  # T
     shape_hw: tuple[int, int]
     _fits: dict[tuple[int, int, bytes], PairFit] = field(default_factory=dict)
 
     def fit(self, i: int, j: int, frames: np.ndarray) -> PairFit:
-        """The robust fit of cameras i and j over a (T,) mask of frames."""
+        """The robust fit of cameras i and j over a (T,) mask of frames. Each is computed once."""
         if i > j:
             fit = self.fit(j, i, frames)
             return PairFit(fit.status, fit.pairs, fit.matrices[::-1], fit.residuals_px[::-1])
-        if (key := (i, j, np.packbits(frames).tobytes())) not in self._fits:
+        key = (i, j, np.packbits(frames).tobytes())
+        if key not in self._fits:
             columns = slice(None) if frames.all() else frames[self.frame]
             self._fits[key] = fit_robustly(self.heads[i][columns], self.heads[j][columns], self.shape_hw)
         return self._fits[key]
@@ -51,8 +52,10 @@ def join_frames(
 ) -> Tracks:
     """Join the results of `align_people`, each led by the numbers of the frame's cameras."""
     frame = np.repeat(np.arange(len(frames)), [len(people) for _, people, _ in frames])
-    heads, start = np.full((cameras, len(frame), 2), np.nan), 0
-    for numbers, people, seen in frames:
-        heads[list(numbers), start : start + len(people)] = seen
+    heads = np.full((cameras, len(frame), 2), np.nan)
+    start = 0
+    for camera_numbers, people, frame_heads in frames:
+        heads[list(camera_numbers), start : start + len(people)] = frame_heads
         start += len(people)
-    return Tracks(heads, frame, np.concatenate([people for _, people, _ in frames]), len(frames), shape_hw)
+    person = np.concatenate([people for _, people, _ in frames])
+    return Tracks(heads, frame, person, len(frames), shape_hw)
