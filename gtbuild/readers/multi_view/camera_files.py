@@ -11,7 +11,6 @@ import numpy as np
 from gtbuild.errors import GtbuildError, blaming
 from gtbuild.images import Photo, encode, load_photo, open_photo
 from gtbuild.readers.label_file import check_unpacked_size, read_json, read_text
-from gtbuild.readers.multi_view.masks import read_region as read_region
 from gtbuild.records import FrameSource
 
 if TYPE_CHECKING:

@@ -31,6 +31,7 @@ class SceneSearch:
     remarks: list[str] = field(default_factory=list)
     roi_root: Path | None = None
     match_ids: bool = False
+    fixed_cameras_assumed: bool = True
 
     @classmethod
     def from_options(cls, manifest: Manifest, root: Path, options: Options) -> Self:
@@ -43,6 +44,7 @@ class SceneSearch:
             skipped=Skipped(),
             roi_root=Path(options.roi) if options.roi else None,
             match_ids=options.match_ids,
+            fixed_cameras_assumed=options.fit == "rig",
         )
 
     @cached_property

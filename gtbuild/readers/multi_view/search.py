@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gtbuild.errors import GtbuildError, some_of
+from gtbuild.errors import GtbuildError, naming, some_of
 from gtbuild.limits import MAX_VIEWS
 from gtbuild.manifest import Manifest
 from gtbuild.points import inside, move_inside
@@ -37,6 +37,8 @@ def find_scenes(search: SceneSearch) -> list[SceneSource]:
     if search.mask_files:
         scenes = [with_masks(scene, search.mask_files) for scene in scenes]
         _report_masks(scenes, search)
+    if search.match_ids or manifest.is_own:
+        scenes = [_with_shared_ids(scene, search) for scene in scenes]
     return scenes
 
 
@@ -83,6 +85,22 @@ def _source_of(frame: FrameSource, view: int) -> str:
     if not frame.label_files:
         return frame.name
     return frame.label_files[view] if len(frame.label_files) > 1 else frame.label_files[0]
+
+
+def _with_shared_ids(scene: SceneSource, search: SceneSearch) -> SceneSource:
+    from gtbuild.readers.multi_view import person_ids  # Public data sets need none of its libraries.
+
+    if not scene.frames:
+        return scene
+    seen = []
+    for frame in scene.frames:
+        views = zip(frame.cameras, _frame_labels(frame, search.manifest), strict=True)
+        seen.append([_seen(labels, scene.cameras[number]) for number, labels in views])
+    with naming(search.labels_root or search.root):
+        if search.match_ids:
+            return person_ids.with_matched_ids(scene, seen, search.remarks)
+        person_ids.refuse_separate_ids(scene, seen, search.fixed_cameras_assumed)
+    return scene
 
 
 def _report_masks(scenes: list[SceneSource], search: SceneSearch) -> None:
