@@ -33,10 +33,12 @@ def tiny_photos(root, count):
 
 def crowd_photos(root, count):
     """Grainy drawn crowds of 1024 x 768 pixels, in JHU-CROWD++'s layout. Every 20th is for testing."""
-    random, crowds = np.random.default_rng(100), [draw_crowd(seed, (768, 1024)) for seed in range(100, 105)]
+    random = np.random.default_rng(100)
+    crowds = [draw_crowd(seed, (768, 1024)) for seed in range(100, 105)]
     grain = random.normal(0, 4, (768, 1024, 1))
     for number in range(count):
-        (image, points_xy, sizes_px), shift_xy = crowds[number % 5], random.integers((1024, 768))
+        image, points_xy, sizes_px = crowds[number % len(crowds)]
+        shift_xy = random.integers((1024, 768))
         image = np.clip(np.roll(image, shift_xy, axis=(1, 0)) + grain, 0, 255).astype(np.uint8)
         heads = zip((points_xy + shift_xy) % (1024, 768), sizes_px, strict=True)
         split = "train" if number % 20 else "test"
@@ -52,9 +54,11 @@ def cvcs_scene(root, cameras, frames, people=(150, 151), photos=True, name="trai
     rig = place_cameras(random, cameras)
     for frame in range(frames):
         count = random.integers(*people)
-        heads, colours = place_heads(random, count), looks(random, count)
+        heads = place_heads(random, count)
+        colours = looks(random, count)
         for number, camera in enumerate(rig):
             pixels = camera.project(heads)[0]
+            # CVCS gives [y, x], in pictures three times as wide as the drawn ones.
             rows = zip((3 * pixels[:, ::-1]).round().tolist(), inside(pixels, SHAPE_HW), strict=True)
             info = [{"idx": n, "pixel": pixel if seen else None} for n, (pixel, seen) in enumerate(rows)]
             labels = output_path(root, f"{name}/{frame}/json_paras/{number}.json")
@@ -67,6 +71,8 @@ def cvcs_scene(root, cameras, frames, people=(150, 151), photos=True, name="trai
 
 if __name__ == "__main__":
     # Every scene has cameras of its own, so none of the test cameras is seen in training.
-    for seed in range(42):
-        split, cameras, frames = ("train", 8, 4) if seed < 30 else ("val", 12, 2)
-        cvcs_scene(Path(sys.argv[1]), cameras, frames, (60, 180), name=f"{split}/scene_{seed:02}", seed=seed)
+    out = Path(sys.argv[1])
+    for seed in range(30):
+        cvcs_scene(out, cameras=8, frames=4, people=(60, 180), name=f"train/scene_{seed:02}", seed=seed)
+    for seed in range(30, 42):
+        cvcs_scene(out, cameras=12, frames=2, people=(60, 180), name=f"val/scene_{seed:02}", seed=seed)

@@ -47,6 +47,7 @@ def swap_ids(root, copy):
 
 
 def wildtrack_ratios(root, scratch):
+    """With the labels as they are, and with swapped ids."""
     clean = build("wildtrack", root, scratch / "clean")
     swapped = build("wildtrack", swap_ids(root, scratch / "labels"), scratch / "swapped")
     return ratios(clean, clean), ratios(swapped, clean)
@@ -65,16 +66,16 @@ def fusion_error(frames):
     return np.mean(errors)
 
 
+def report(name, median, percentile_95):
+    print(f"{name:24} median {median:.2f} x least squares, 95th percentile {percentile_95:.2f} x")
+
+
 if __name__ == "__main__":
+    wildtrack_root, city_root = map(Path, sys.argv[1:])
     with tempfile.TemporaryDirectory() as folder:
-        rows = dict(
-            zip(
-                ("Wildtrack", "Wildtrack, swapped ids"),
-                wildtrack_ratios(Path(sys.argv[1]), Path(folder)),
-                strict=True,
-            )
-        )
-        city = build("cityStreet", Path(sys.argv[2]), Path(folder) / "city")
-        for name, (median, worst) in (rows | {"CityStreet": ratios(city, city)}).items():
-            print(f"{name:24} median {median:.2f} x least squares, 95th percentile {worst:.2f} x")
+        clean, swapped = wildtrack_ratios(wildtrack_root, Path(folder))
+        report("Wildtrack", *clean)
+        report("Wildtrack, swapped ids", *swapped)
+        city = build("cityStreet", city_root, Path(folder) / "city")
+        report("CityStreet", *ratios(city, city))
         print(f"CityStreet scene counts from the stored arrays: MAE {fusion_error(city):.2f}")

@@ -34,12 +34,14 @@ def common(views, i, j):
 
 def score(frames, truth):
     """Return {"least squares" | "gtbuild": (median error, 95th percentile)}."""
-    given, clean = heads_by_person(frames), heads_by_person(truth)
+    given = heads_by_person(frames)
+    clean = heads_by_person(truth)
     errors = {"least squares": [], "gtbuild": []}
     for index in range(0, len(given) - GAP, 5):
         frame = frames[index]
         for i, j in permutations(range(len(frame.views)), 2):
-            now, later = common(given[index], i, j), common(clean[index + GAP], i, j)
+            now = common(given[index], i, j)
+            later = common(clean[index + GAP], i, j)
             if now.shape[1] < 4 or later.shape[1] == 0:
                 continue
             height, width = frame.views[j].shape_hw

@@ -20,18 +20,8 @@ def root(tmp_path):
 
 
 def command(root, dataset, *more):
-    return (
-        "homographies",
-        "--dataset",
-        dataset,
-        "--root",
-        root,
-        "--out",
-        root.parent / "out",
-        "--workers",
-        1,
-        *more,
-    )
+    places = ("--root", root, "--out", root.parent / "out")
+    return ("homographies", "--dataset", dataset, *places, "--workers", 1, *more)
 
 
 def build(root, dataset, *more):
@@ -70,7 +60,8 @@ def write_citystreet(root, folder="CityStreet_corrected_labels", empty_from=9999
 
 
 def test_citystreet_drops_parked_points_and_prefers_corrected_labels(root):
-    write_citystreet(root), write_citystreet(root, "labels", empty_from=1236)
+    write_citystreet(root)
+    write_citystreet(root, "labels", empty_from=1236)
     frames = build(root, "cityStreet", "--labels-only")[1]
     assert [(frame.split, frame.count) for frame in frames] == [("train", 12), ("train", 12), ("test", 12)]
     view = frames[2].views[1]
@@ -137,6 +128,29 @@ def test_pets(root):
     assert "S2L2/14_55/frame_0433" in output and "S2L2/14_55/frame_0001" in output
 
 
+def test_pets_in_its_original_layout_with_the_authors_counts(root):
+    for series, level, time, maps in ((1, 1, "13-57", 2), (2, 2, "14-55", 1)):
+        sequence = f"S{series}L{level}/{time.replace('-', '_')}"
+        for view in (1, 2, 3, 4):
+            points = (crowd(0, 60, 500) + view).tolist()
+            write_via(root / f"labels/{sequence}/via_region_data_view{view}.json", {0: points, 1: points})
+            for number in (0, 1):
+                folder = root / f"Crowd_PETS09/S{series}/L{level}/Time_{time}/View_00{view}"
+                write(folder / f"frame_000{number}.jpg", Image.new("L", (768, 576), 100 * series + view))
+        path = write(root / f"dmaps/{sequence}/GP_maps/PETS_S{series}L{level}_1_groundplane_dmaps_10.h5", "")
+        with h5py.File(path, "w") as file:
+            file["density_maps"] = np.ones((maps, 2, 5, 1)) * np.array([1.299, 1.4])[:maps, None, None, None]
+    output, frames = build(root, "pets2009")
+    assert [(frame.name, frame.count) for frame in frames] == [
+        ("S2L2/14_55/frame_0000", 12),
+        ("S2L2/14_55/frame_0001", 12),
+        ("S1L1/13_57/frame_0000", 13),
+        ("S1L1/13_57/frame_0001", 14),
+    ]
+    assert [view.image.mean().round() for view in frames[2].views] == [101, 102, 103]
+    assert "1 maps for 2 labelled frames" in " ".join(output.split())
+
+
 def write_cvcs(root, split, scene, cameras, frames=2):
     """Camera n looks at the ground from x = 400 n on."""
     labels = (
@@ -162,15 +176,14 @@ def write_cvcs(root, split, scene, cameras, frames=2):
 
 @pytest.mark.parametrize("fit", ["rig", "frame"])
 def test_cvcs(root, fit):
-    (
-        write_cvcs(root, "train", "scene_02", [0, 1, 2, 3, 5, 6, 8, 10, 11]),
-        write_cvcs(root, "val", "scene_01", range(6), 1),
-    )
+    write_cvcs(root, "train", "scene_02", [0, 1, 2, 3, 5, 6, 8, 10, 11])
+    write_cvcs(root, "val", "scene_01", range(6), 1)
     with h5py.File(
         write(root / "labels/100frames_depthMaps_reproduce_640_480/val/scene_01/3.h5", ""), "w"
     ) as file:
         file["depthMap"] = np.linspace(90, 10, 480)[:, None] * np.ones(640)
-    frames, out = build(root, "cvcs", "--fit", fit)[1], root.parent / "out"
+    _, frames = build(root, "cvcs", "--fit", fit)
+    out = root.parent / "out"
     assert [frame.split for frame in frames] == ["train"] * 10 + ["test"] * 21
     groups = [[view.camera for view in frame.views] for frame in frames]
     assert groups == [[view.camera for view in frame.views] for frame in open_shards(out)]
@@ -291,7 +304,8 @@ def test_the_demo_is_consistent_for_all_pairs_however_it_is_built(tmp_path):
     assert shard_bytes(tmp_path / "one") == shard_bytes(tmp_path / "two")
     frame = open_shards(tmp_path / "one", "test")[0]
     for i, j in permutations(range(3), 2):
-        view, other = frame.views[i], frame.views[j]
+        view = frame.views[i]
+        other = frame.views[j]
         _, here, there = np.intersect1d(view.person_ids, other.person_ids, return_indices=True)
         landed = transfer(normalise(view.points_xy[here], view.shape_hw), frame.homographies[i, j])
         assert np.abs(landed - normalise(other.points_xy[there], other.shape_hw)).mean() < 0.04
