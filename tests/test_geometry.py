@@ -99,7 +99,8 @@ def test_an_overlap_holds_when_only_a_tenth_of_the_heads_were_paired():
 
 def square_tracks(frames=30, cameras=4):
     random = np.random.default_rng(3)
-    rig, world = place_cameras(random, cameras), place_heads(random, 60 * frames)
+    rig = place_cameras(random, cameras)
+    world = place_heads(random, 60 * frames)
     pixels = [camera.project(world)[0] for camera in rig]
     heads = np.stack([np.where(inside(p, SHAPE_HW)[:, None], normalise(p, SHAPE_HW), np.nan) for p in pixels])
     return Tracks(heads, np.arange(len(world)) // 60, np.arange(len(world)) % 60, frames, SHAPE_HW)
@@ -107,7 +108,8 @@ def square_tracks(frames=30, cameras=4):
 
 @pytest.mark.parametrize("moved", [range(15, 30), range(8, 12), range(28, 30)])
 def test_a_moved_camera_gets_homographies_of_its_own(moved):
-    tracks, training = square_tracks(), np.arange(30) < 24
+    tracks = square_tracks()
+    training = np.arange(30) < 24
     still = fit_rig(square_tracks(), training)
     tracks.heads[2, np.isin(tracks.frame, moved)] += (0.06, 0)
     rig = fit_rig(tracks, training)
@@ -121,8 +123,18 @@ def test_a_moved_camera_gets_homographies_of_its_own(moved):
     )
 
 
+def test_a_move_shows_against_cameras_near_head_height():
+    random = np.random.default_rng(0)
+    high = random.uniform(-0.8, 0.8, (1200, 2))
+    low = [high * (1, 0.02) + noise(1200, 0.7, seed) for seed in (1, 2)]  # The crowd is a thin band.
+    tracks = Tracks(np.stack([high, *low]), np.arange(1200) // 40, np.arange(1200) % 40, 30, SHAPE_HW)
+    tracks.heads[0, 600:] += (0.1, 0)
+    assert np.argwhere(np.diff(fit_rig(tracks, np.ones(30, bool)).poses)).tolist() == [[0, 14]]
+
+
 def test_scrambled_test_frames_change_no_homography():
-    tracks, training = square_tracks(), np.arange(30) < 20
+    tracks = square_tracks()
+    training = np.arange(30) < 20
     tracks.heads[1, 1200:] = np.random.default_rng(0).permutation(tracks.heads[1, 1200:])
     rig = fit_rig(tracks, training)
     np.testing.assert_array_equal(
@@ -164,7 +176,8 @@ def test_matching_maps_against_a_plain_loop(stride, head_size):
 
 def test_distance_from_calibration_and_from_heads():
     random = np.random.default_rng(0)
-    (camera,), feet = place_cameras(random, 1), place_heads(random, 900) * (1, 1, 0)
+    (camera,) = place_cameras(random, 1)
+    feet = place_heads(random, 900) * (1, 1, 0)
     pixels, depth = camera.project(feet)
     seen = inside(pixels, SHAPE_HW)
     cells = tuple(pixels[seen].astype(int).T[::-1])

@@ -114,17 +114,21 @@ def _most_unusual_stretch(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 def _fits_better_apart(tracks: Tracks, i: int, j: int, side: np.ndarray, rest: np.ndarray) -> bool | None:
     """Whether the two sides need a homography each; None when one has too few pairs to tell."""
-    columns_by_side = [tracks.shared(i, j, side), tracks.shared(i, j, rest)]
-    if min(map(len, columns_by_side)) < _MIN_PAIRS:
+    if min(len(tracks.shared(i, j, frames)) for frames in (side, rest)) < _MIN_PAIRS:
         return None
-    own_fits = [tracks.fit(i, j, side), tracks.fit(i, j, rest)]
-    if any(fit.status != Status.FITTED for fit in own_fits):
+    if any(tracks.fit(i, j, frames).status != Status.FITTED for frames in (side, rest)):
         return False
-    apart_px = max(_SMALLEST_ERROR_PX, *(fit.residuals_px[0] for fit in own_fits))
+    # From a camera near head height, only one direction is precise enough to show a move.
+    return _joint_fit_is_worse(tracks, i, j, side, rest) or _joint_fit_is_worse(tracks, j, i, side, rest)
+
+
+def _joint_fit_is_worse(tracks: Tracks, i: int, j: int, side: np.ndarray, rest: np.ndarray) -> bool:
     joint_H = tracks.fit(i, j, side | rest).matrices[0]
-    px_per_unit = pixels_per_unit(tracks.shape_hw)
-    together_px = max(
-        np.median(errors_px(joint_H, tracks.heads[i, columns], tracks.heads[j, columns], px_per_unit))
-        for columns in columns_by_side
-    )
-    return bool(together_px > WORSE_BY * apart_px)
+    apart_px = _SMALLEST_ERROR_PX
+    together_px = 0.0
+    for frames in (side, rest):
+        heads_i, heads_j = tracks.heads[np.ix_([i, j], tracks.shared(i, j, frames))]
+        errors = errors_px(joint_H, heads_i, heads_j, pixels_per_unit(tracks.shape_hw))
+        together_px = max(together_px, float(np.median(errors)))
+        apart_px = max(apart_px, tracks.fit(i, j, frames).residuals_px[0])
+    return together_px > WORSE_BY * apart_px
