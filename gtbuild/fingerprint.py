@@ -11,7 +11,8 @@ THUMBNAIL_SIDE = 64
 FREQUENCIES = 16
 # Copies in ShanghaiTech A differ in up to 18 of the 256 bits; frames of a fixed beach camera in 24 or more.
 MAX_DIFFERING_BITS = 18
-_PROBES, _WINDOW = 80, 8
+_PROBES = 80
+_WINDOW = 8  # How many of its neighbours in the sorted order a row is compared with.
 
 
 def fingerprint(grey_thumbnail: np.ndarray) -> bytes:
@@ -46,18 +47,24 @@ def _close_pairs(rows: np.ndarray) -> Iterator[np.ndarray]:
     Sorted by three random bytes, a copy lands beside its original when those bytes are intact. That has a
     chance of 0.17 for the least alike copies, so 80 such probes miss under one in a million.
     """
-    words, random = rows.view(np.uint64), np.random.default_rng(0)
-    _, first_holder, holder_of = np.unique(rows.view(f"V{rows.shape[1]}"), True, True)
-    yield np.stack([np.arange(len(rows)), first_holder[holder_of.ravel()]])
-    columns = np.ascontiguousarray(rows[first_holder].T)
+    words = rows.view(np.uint64)
+    random = np.random.default_rng(0)
+    # Identical rows are paired at once, and only the first of them is probed.
+    _, distinct, distinct_of = np.unique(
+        rows.view(f"V{rows.shape[1]}"), return_index=True, return_inverse=True
+    )
+    yield np.stack([np.arange(len(rows)), distinct[distinct_of.ravel()]])
+    columns = np.ascontiguousarray(rows[distinct].T)
     for _ in range(_PROBES):
         high, middle, low = columns[random.choice(len(columns), 3, replace=False)].astype(np.int64)
-        packed = np.sort(high << 48 | middle << 40 | low << 32 | first_holder)
-        keys, order = packed >> 32, packed & 0xFFFFFFFF
+        # With the three bytes above the index in one number, a plain sort does the work of an argsort.
+        packed = np.sort(high << 48 | middle << 40 | low << 32 | distinct)
+        keys = packed >> 32
+        order = packed & 0xFFFFFFFF
         for gap in range(1, _WINDOW + 1):
-            if not len(alike := np.flatnonzero(keys[gap:] == keys[:-gap])):
+            alike = np.flatnonzero(keys[gap:] == keys[:-gap])
+            if not len(alike):
                 break
             pairs = np.stack([order[alike], order[alike + gap]])
-            yield pairs[
-                :, np.bitwise_count(words[pairs[0]] ^ words[pairs[1]]).sum(axis=1) <= MAX_DIFFERING_BITS
-            ]
+            differing_bits = np.bitwise_count(words[pairs[0]] ^ words[pairs[1]]).sum(axis=1)
+            yield pairs[:, differing_bits <= MAX_DIFFERING_BITS]

@@ -1,21 +1,26 @@
 """Photos as upright 8-bit RGB at their working size."""
 
 import io
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
 from gtbuild.errors import GtbuildError, blaming
-from gtbuild.files import is_image, natural_key, walk
+from gtbuild.files import natural_key, walk
 from gtbuild.limits import MAX_JPEG_SIDE, MAX_PIXELS
+from gtbuild.photo_files import is_photo, without_converted
 
 JPEG_QUALITY = 95
-FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF")
+_BIT_DEPTHS = (8, 10, 12, 14, 16)  # Of the cameras that write 16-bit files.
 # EXIF orientation: (swap the axes, then mirror x, then mirror y) turns the stored picture upright.
 _UPRIGHT = {
     1: (False, False, False),
@@ -27,8 +32,7 @@ _UPRIGHT = {
     7: (True, True, True),
     8: (True, False, True),
 }
-# Pillow warns from 89 megapixels on, and real crowd photos are larger. Ours is the limit that speaks.
-Image.MAX_IMAGE_PIXELS = None
+_SIZE_GUARD_LOCK = threading.RLock()
 
 
 @dataclass
@@ -66,7 +70,7 @@ class Photo:
 
     def plain_jpeg(self) -> bytes:
         """A JPEG that looks the same in any reader, whether or not it knows EXIF orientations and CMYK."""
-        with _open(self.original_bytes) as image:
+        with blaming(self.name, "an image"), _open(io.BytesIO(self.original_bytes)) as image:
             plain = image.format == "JPEG" and image.mode in ("RGB", "L") and self.orientation == 1
         return self.encoded() if plain else self._new_jpeg()
 
@@ -85,20 +89,39 @@ class Photo:
         return encode(self.rgb)
 
     def _decode(self, shape_hw: tuple[int, int], mode: str) -> np.ndarray:
-        with blaming(self.name, "an image"), _open(self.original_bytes) as image:
+        with blaming(self.name, "an image"), _open(io.BytesIO(self.original_bytes)) as image:
             if image.format == "TIFF":  # Pillow turns these upright itself.
-                return resize(_pixels(image, mode), shape_hw)
+                return resize(_pixels(image, mode, self.original_bytes), shape_hw)
             height, width = _turned(shape_hw, self.orientation)
             reduced = image.draft(mode, (width, height))
             extent_hw = (reduced[1][3], reduced[1][2]) if reduced else None
-            pixels = resize(_pixels(image, mode), (height, width), extent_hw)
+            pixels = resize(_pixels(image, mode, self.original_bytes), (height, width), extent_hw)
         swap, mirror_x, mirror_y = _UPRIGHT[self.orientation]
-        pixels = cv2.transpose(pixels) if swap else pixels
-        return np.ascontiguousarray(pixels[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1])
+        if swap:
+            pixels = cv2.transpose(pixels)
+        if mirror_x:
+            pixels = pixels[:, ::-1]
+        if mirror_y:
+            pixels = pixels[::-1]
+        return np.ascontiguousarray(pixels)
 
 
 def open_photo(data: bytes, name: str) -> Photo:
-    with blaming(name, "an image"), _open(data) as image:
+    """Read the header of an encoded picture. `name` is for messages."""
+    with blaming(name, "an image"):
+        orientation, shape_hw = _read_header(io.BytesIO(data))
+    return Photo(name, data, orientation, shape_hw, shape_hw)
+
+
+def read_shape(path: Path | str) -> tuple[int, int]:
+    """The upright height and width of a photo, from its header alone."""
+    with blaming(path, "an image"), open(path, "rb") as file:
+        return _read_header(file)[1]
+
+
+def _read_header(file: BinaryIO) -> tuple[int, tuple[int, int]]:
+    """The EXIF orientation, and the upright shape."""
+    with _open(file) as image:
         if image.width * image.height > MAX_PIXELS:
             raise GtbuildError(
                 f"{image.width:,} x {image.height:,} is over the limit of {MAX_PIXELS:,} pixels; shrink it"
@@ -107,9 +130,10 @@ def open_photo(data: bytes, name: str) -> Photo:
             image.info = {key: value for key, value in image.info.items() if not str(key).endswith("xmp")}
         # The base class reads the header only; PNG's own method decodes the whole picture first.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-        orientation = orientation if orientation in _UPRIGHT else 1
-        shape_hw = _turned((image.height, image.width), 1 if image.format == "TIFF" else orientation)
-    return Photo(name, data, orientation, shape_hw, shape_hw)
+        if orientation not in _UPRIGHT:
+            orientation = 1
+        shape_hw = (image.height, image.width)
+        return orientation, shape_hw if image.format == "TIFF" else _turned(shape_hw, orientation)
 
 
 def load_photo(
@@ -119,43 +143,87 @@ def load_photo(
     with blaming(path, "an image"):
         photo = open_photo(Path(path).read_bytes(), str(path))
     short, long = sorted(photo.shape_hw)
-    factor = min(max(short, short_side[0]), short_side[1]) / short if short_side else 1.0
-    factor = min(factor, max_long_side / long) if max_long_side else factor
-    photo.shape_hw = (max(round(photo.shape_hw[0] * factor), 1), max(round(photo.shape_hw[1] * factor), 1))
+    factor = 1.0
+    if short_side:
+        least, most = short_side
+        factor = min(max(short, least), most) / short
+    if max_long_side:
+        factor = min(factor, max_long_side / long)
+    height, width = photo.shape_hw
+    photo.shape_hw = (max(round(height * factor), 1), max(round(width * factor), 1))
     if photo.shape_hw[0] * photo.shape_hw[1] > MAX_PIXELS:
         raise GtbuildError(f"{path}: would grow past the limit of {MAX_PIXELS:,} pixels; lower --short-side")
     return photo
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The photos below a folder, in natural order."""
+    """The photos below a folder, in natural order. Those that cannot be read are among them, to be named."""
     top = Path(folder).resolve()
-    paths = sorted(filter(is_image, walk(top)), key=natural_key)
+    paths = sorted(without_converted(list(filter(is_photo, walk(top)))), key=natural_key)
     return [Path(folder) / Path(path).relative_to(top) for path in paths]
 
 
 def encode(rgb: np.ndarray, suffix: str = ".jpg", quality: int = JPEG_QUALITY) -> bytes:
+    """An (H, W, 3) uint8 picture as the bytes of a file with this suffix."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
     return cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes()
 
 
-def _open(data: bytes) -> Image.Image:
-    try:
-        return Image.open(io.BytesIO(data), formats=FORMATS)
-    except Image.UnidentifiedImageError:
-        raise GtbuildError(f"is damaged, or none of {', '.join(FORMATS)}; replace it") from None
+@contextmanager
+def _open(file: BinaryIO) -> Iterator[Image.Image]:
+    with ExitStack() as stack:
+        try:
+            try:
+                image = Image.open(file, formats=FORMATS)
+            except Image.DecompressionBombError:
+                stack.enter_context(_without_size_guard())
+                image = Image.open(file, formats=FORMATS)
+        except Image.UnidentifiedImageError:
+            raise GtbuildError(
+                f"is damaged, or none of {', '.join(FORMATS)}. Convert a HEIC, RAW or other photo to JPEG; "
+                "replace a damaged one"
+            ) from None
+        yield stack.enter_context(image)
+
+
+@contextmanager
+def _without_size_guard() -> Iterator[None]:
+    """Pillow refuses 179 megapixels, which is below our own limit, and has no setting for one file alone."""
+    with _SIZE_GUARD_LOCK:
+        guard = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = guard
 
 
 def _turned(shape_hw: tuple[int, int], orientation: int) -> tuple[int, int]:
     return (shape_hw[1], shape_hw[0]) if _UPRIGHT[orientation][0] else shape_hw
 
 
-def _pixels(image: Image.Image, mode: str) -> np.ndarray:
+def _pixels(image: Image.Image, mode: str, data: bytes) -> np.ndarray:
+    """Decode to 8 bits in Pillow's mode "RGB" or "L"."""
     if image.mode == "F":
         raise GtbuildError("holds floating-point pixels of unknown range; save it with 8 or 16 bits")
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
-        image = Image.fromarray((np.clip(np.asarray(image), 0, 65535) >> 8).astype(np.uint8))
+    if image.mode.startswith("I"):  # Pillow would clip deep grey to white.
+        image = Image.fromarray(_to_8_bits(np.asarray(image)))
+    elif image.mode in ("RGB", "RGBA") and any(";16" in str(tile[3]) for tile in getattr(image, "tile", ())):
+        # Of deep colour, Pillow keeps the top 8 of 16 bits, which are nearly empty for a 12-bit camera.
+        bgr = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        if bgr is not None and bgr.dtype == np.uint16 and bgr.shape[:2] == (image.height, image.width):
+            image = Image.fromarray(_to_8_bits(bgr[..., 2::-1]))
     return np.array(image if image.mode == mode else image.convert(mode))
+
+
+def _to_8_bits(pixels: np.ndarray) -> np.ndarray:
+    """No file says how many of its 16 bits the camera filled, so take the fewest that hold all values."""
+    pixels = np.clip(pixels, 0, 2**16 - 1)
+    depth = next(depth for depth in _BIT_DEPTHS if pixels.max() < 2**depth)
+    was_8_bits = (
+        not (pixels % 257).any() or not (pixels % 256).any()
+    )  # Widened by a program, so all 16 count.
+    return (pixels >> (8 if was_8_bits else depth - 8)).astype(np.uint8)
 
 
 def resize(
@@ -165,6 +233,7 @@ def resize(
     extent_hw = extent_hw or (pixels.shape[0], pixels.shape[1])
     if extent_hw == shape_hw:
         return pixels
-    fy, fx = shape_hw[0] / extent_hw[0], shape_hw[1] / extent_hw[1]
+    fy = shape_hw[0] / extent_hw[0]
+    fx = shape_hw[1] / extent_hw[1]
     method = cv2.INTER_AREA if max(fx, fy) <= 1 else cv2.INTER_CUBIC
     return cv2.resize(pixels, None, fx=fx, fy=fy, interpolation=method)[: shape_hw[0], : shape_hw[1]]

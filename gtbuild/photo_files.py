@@ -23,3 +23,12 @@ def is_photo(path: str) -> bool:
     """Whether the name is that of a photo in any format. Opening a HEIC or RAW photo fails and names it."""
     suffix = _suffix(path)
     return suffix in PHOTO_SUFFIXES or suffix in UNREADABLE_SUFFIXES
+
+
+def without_converted(paths: list[str]) -> list[str]:
+    """Leave out each unreadable photo that has a readable one of the same name beside it."""
+    unreadable = {path for path in paths if _suffix(path) in UNREADABLE_SUFFIXES}
+    if not unreadable:
+        return paths
+    readable_stems = {path.rpartition(".")[0] for path in paths if is_readable_photo(path)}
+    return [path for path in paths if path not in unreadable or path.rpartition(".")[0] not in readable_stems]

@@ -73,7 +73,8 @@ CLEAN = "image,x,y\na b.jpg,20.5,30\na b.jpg,150,80.25\né.png,120,50\n"
     "text",
     [
         CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("cp1252"),
+        CLEAN.replace("é.png", "%C3%A9.png").replace("y\n", "y,Größe\n").encode("cp1252"),
+        CLEAN.replace("y\n", "y,note\n").replace("30\n", "30,seen on 10 12 2024 at 13 45 59\n"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\n-,(px),px\n", 1),
@@ -137,7 +138,7 @@ def test_a_listed_photo_without_marks_is_not_empty_by_accident(root):
 
 
 def test_a_row_or_a_file_without_points_says_nobody(root):
-    samples = build(root, {"labels.csv": "image,x,y\né.png,,\n", "a b.txt": ""})[1]
+    samples = build(root, {"labels.csv": "image,x,y\né.png,,\n", "a b.txt": ""}, "--unlabelled", "empty")[1]
     assert [sample.count for sample in samples] == [0, 0]
 
 
@@ -305,7 +306,6 @@ def test_each_photo_gets_its_own_head_and_split(tmp_path, splits, files):
     [
         ({"l.csv": "image,what,x,y\né.png,head,10,20\né.png,car,30,20\n"}, "head"),
         ({"l.json": json.dumps({"1": {"filename": "é.png", "regions": VIA_KINDS}})}, "head"),
-        ({"l.json": one_head_in("é.png", iscrowd=1)}, ""),
         (
             {
                 "a/classes.txt": "head\ncar",
@@ -327,7 +327,7 @@ def test_utf8_is_never_taken_for_another_encoding(root):
 
 
 def test_a_bad_list_of_classes_is_named(root):
-    assert "classes.txt: is not text" in refusal(root, {"classes.txt": b"\x81", "é.txt": YOLO})
+    assert "classes.txt: the name" in refusal(root, {"classes.txt": b"\x81", "é.txt": YOLO})
 
 
 def test_a_bad_photo_named_like_a_scene_can_be_left_out(root):

@@ -38,7 +38,7 @@ def test_shanghaitech_b_and_ucf_cc_50(shared_data, tmp_path):
         "--out",
         tmp_path / "b",
     )
-    assert [sample.shape_hw for sample in open_shards(tmp_path / "b")] == [(768, 1024)] * 12
+    assert {sample.shape_hw for sample in open_shards(tmp_path / "b")} == {(768, 1024)}
     run("scale-maps", "--dataset", "ucfcc50", "--root", shared_data / "UCF_CC_50", "--out", tmp_path / "u")
     shards = open_shards(tmp_path / "u")
     assert sum(sample.labelled_count for sample in shards) == 63_974

@@ -1,11 +1,10 @@
-"""What all label readers share: the size limit, decoding, and turning boxes into heads."""
+"""What all label readers share: the size limit, decoding, and the sizes of boxes."""
 
 import codecs
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +12,14 @@ from numpy.typing import ArrayLike
 from gtbuild.errors import GtbuildError
 from gtbuild.limits import MAX_LABEL_FILE_BYTES
 from gtbuild.points import as_points
+
+UNDECODED = "\N{REPLACEMENT CHARACTER}"
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_LARGEST_EXACT_INTEGER = 2**53  # In a float64.
 
 
 def check_size(path: str) -> None:
@@ -30,26 +37,43 @@ def read_bytes(path: str) -> bytes:
     return Path(path).read_bytes()
 
 
-def read_text(path: str) -> str:
-    data = read_bytes(path)
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if is_utf16 else ["utf-8-sig", "cp1252"]:
-        with suppress(UnicodeDecodeError):
-            return data.decode(encoding)
-    raise GtbuildError("is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+def open_text(path: str, encoding: str = "") -> TextIO:
+    """Open a file in the encoding that its byte order mark states, else in `encoding`, else in UTF-8.
+
+    Bytes that do not fit become `UNDECODED`. `check_decoded` refuses them in a name; a note may have them.
+    """
+    check_size(path)
+    with open(path, "rb") as file:
+        start = file.read(3)
+    marked = _BYTE_ORDER_MARKS.get(start) or _BYTE_ORDER_MARKS.get(start[:2])
+    return open(path, encoding=marked or encoding or "utf-8", errors="replace")
 
 
-def read_json(path: str) -> Any:
-    return json.loads(read_bytes(path))
+def read_text(path: str, encoding: str = "") -> str:
+    with open_text(path, encoding) as file:
+        return file.read()
+
+
+def read_json(path: str, encoding: str = "") -> Any:
+    return json.loads(read_text(path, encoding))
+
+
+def check_decoded(name: str) -> None:
+    if UNDECODED in name:
+        raise GtbuildError(
+            f"the name {name[:60]!r} cannot be decoded. Save the file as UTF-8, or name its encoding with "
+            "--encoding: cp1252 for Western European Windows, gbk for Chinese, cp932 for Japanese"
+        )
 
 
 def box_sizes(sides_wh: ArrayLike) -> np.ndarray:
-    """The side of the square with each box's area."""
+    """(N,) sides of the squares that have the areas of boxes with these (N, 2) widths and heights."""
     return np.sqrt(np.abs(as_points(sides_wh))).prod(axis=1)
 
 
 def as_person_ids(values: ArrayLike) -> np.ndarray:
+    """Return (N,) int64 ids, and refuse any that is not a whole number."""
     ids = np.array(values, float).reshape(-1)
-    if not ((np.abs(ids) < 2**53) & (ids == np.round(ids))).all():
+    if not ((np.abs(ids) < _LARGEST_EXACT_INTEGER) & (ids == np.round(ids))).all():
         raise GtbuildError("person ids must be whole numbers of at most 15 digits")
     return ids.astype(np.int64)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gtbuild.errors import GtbuildError, some_of
-from gtbuild.files import IMAGE_SUFFIXES, walk
+from gtbuild.files import walk
 from gtbuild.manifest import SPLITS, Manifest
+from gtbuild.photo_files import PHOTO_SUFFIXES, UNREADABLE_SUFFIXES, without_converted
 
 
 class Found(NamedTuple):
@@ -26,8 +27,9 @@ class Found(NamedTuple):
 
 
 def list_files(folder: Path, manifest: Manifest) -> list[str]:
+    """The absolute paths of a data set's files, without those in the manifest's `ignore_folders`."""
     if not folder.exists():
-        raise not_found(f"{manifest.title or 'the data'}", folder, manifest)
+        raise not_found(manifest.title or "the data", folder, manifest)
     files = walk(folder)
     if manifest.ignore_folders:
         ignored = re.compile(f"/({'|'.join(map(re.escape, manifest.ignore_folders))})/", re.IGNORECASE)
@@ -46,12 +48,14 @@ def not_found(what: str, folder: Path, manifest: Manifest) -> GtbuildError:
 
 
 def match(files: Iterable[str], templates: Sequence[str], key_fields: Sequence[str]) -> list[Found]:
+    """The files that fit a template, each with its values of `key_fields`."""
     patterns = [(_pattern(template), template.count("/") + 1) for template in templates]
     found = []
-    for path in files:
+    for path in without_converted(list(files)):
         for rank, (pattern, depth) in enumerate(patterns):
             start = len(path.rsplit("/", depth)[0]) + 1
-            if hit := pattern.fullmatch(path, start):
+            hit = pattern.fullmatch(path, start)
+            if hit:
                 fields = hit.groupdict()
                 key = tuple([fields.get(name, "").lower() for name in key_fields])
                 found.append(Found(path, path[:start], key, rank))
@@ -83,7 +87,7 @@ def only_base(found: Sequence[Found], root: Path) -> str:
 
 def _pattern(template: str) -> re.Pattern[str]:
     special = {
-        "image": f"(?:{'|'.join(IMAGE_SUFFIXES)})",
+        "image": f"(?:{'|'.join(PHOTO_SUFFIXES + UNREADABLE_SUFFIXES)})",
         "split": f"(?P<split>{'|'.join(SPLITS)})",
         "any": "[^/]*",
     }

@@ -1,25 +1,47 @@
-"""Reading a folder of label files, and giving each photo its own labels."""
+"""Reading a folder of label files, and giving each photo its own labels.
 
+Every file, row and shape ends as a mark of a photo, is counted under a reason, or stops the build.
+"""
+
+import os
+import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from gtbuild.errors import GtbuildError, blaming, some_of
 from gtbuild.files import natural_key, suffix_of
 from gtbuild.manifest import Manifest
 from gtbuild.readers import layout
-from gtbuild.readers.custom.formats import EMPTY, SPLIT_LIST, LabelReader
-from gtbuild.readers.custom.marks import LabelFile, Marks, NotLabelsError, as_option
-from gtbuild.readers.custom.photos import Photos
-from gtbuild.readers.custom.splits import split_in_name, split_in_path, split_named
-from gtbuild.readers.custom.yolo import read_class_lists
+from gtbuild.readers.custom.formats import EMPTY, SPLIT_TABLE, SUFFIXES, LabelReader
+from gtbuild.readers.custom.frames import FrameFinder
+from gtbuild.readers.custom.marks import Categories, LabelFile, Marks, NotLabelsError, as_option
+from gtbuild.readers.custom.photos import Photos, path_parts
+from gtbuild.readers.custom.splits import split_in_name, split_in_path
+from gtbuild.readers.custom.stated_splits import StatedSplits
+from gtbuild.readers.custom.tools import yolo
+from gtbuild.readers.label_file import check_decoded, open_text, read_json, read_text
 from gtbuild.records import NO_PHOTO, Skipped
+
+NOT_LABELS = "files that are not labels"
+_OTHER_FORMAT = "label files of another format"
+_CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "_classes.txt")
+_LIST_SUFFIXES = ("txt", "list", "lst", "csv", "json")
+_LIST_CHARACTERS = 2**24  # Enough for 100,000 paths. A longer file holds labels.
+# Notes, and the detector's output that MOTChallenge ships beside its labels.
+_NOTES = re.compile(
+    r"(.*/)?((read.?me|licen[cs]e|copying|notice|citation|changelog)[^/]*|det/det\.txt)", re.I
+)
 
 
 def list_label_files(
     manifest: Manifest, files: list[str], labels_root: Path | None, suffixes: Sequence[str]
 ) -> list[str]:
+    """The files that may hold labels: those of `--labels` or the manifest, else all below the root."""
     if labels_root:
         files = layout.list_files(labels_root, manifest)
         if labels_root.is_file():
@@ -27,84 +49,213 @@ def list_label_files(
     elif manifest.labels:
         files = [file.path for file in layout.match(files, manifest.labels, ())]
     # Excel keeps a `~$name` file beside each open workbook.
-    return sorted(
-        (path for path in files if suffix_of(path) in suffixes and "/~$" not in path), key=natural_key
-    )
+    paths = [path for path in files if suffix_of(path) in suffixes and "/~$" not in path]
+    return sorted(paths, key=natural_key)
 
 
-@dataclass
-class Collection:
-    """The labels read so far. All dicts go by photo."""
+class LabelCollection:
+    """The labels of a data set. Its dicts go by the names of the photos."""
 
-    photos: Photos
-    skipped: Skipped
-    marks: dict[str, tuple[str, Marks]] = field(default_factory=dict)  # With the file that they came from.
-    splits: dict[str, str] = field(default_factory=dict)
-    errors: dict[str, GtbuildError] = field(default_factory=dict)
-    readings: Counter[str] = field(default_factory=Counter)
-    last: LabelFile | None = None
-    _others: list[str] = field(default_factory=list)  # Why files were passed over.
+    def __init__(self, photos: Photos, manifest: Manifest, skipped: Skipped) -> None:
+        self.photos = photos
+        self.manifest = manifest
+        self.skipped = skipped
+        self.splits = StatedSplits(photos, manifest, skipped)
+        self.marks: dict[str, Marks] = {}
+        self.paths: dict[str, str] = {}  # Of the files that the marks came from.
+        self.errors: dict[str, GtbuildError] = {}
+        self.tracked: set[str] = set()  # Photos whose labels came in a video format.
+        self.left_out: Counter[str] = Counter()  # Rows and shapes that are no marks, by reason.
+        self.readings: Counter[str] = Counter()  # How many files were understood in each way.
+        self.last_file: LabelFile | None = None
+        self._reader = LabelReader(photos, manifest)
+        self._not_labels: dict[str, str] = {}  # Why, by path.
 
-    def read(self, label_files: list[str], manifest: Manifest, where: Path) -> None:
-        lists = read_class_lists(label_files)
-        reader = LabelReader(self.photos, manifest.columns, lists)
-        for path in (path for path in label_files if path not in lists):
-            self._read_file(path, reader, manifest.format)
-        # A file that is no label file at all matters only to a photo that has no other.
-        self.errors = {
-            p: e for p, e in self.errors.items() if p not in self.marks or not isinstance(e, NotLabelsError)
-        }
+    @cached_property
+    def _frames(self) -> FrameFinder:
+        return FrameFinder(self.photos)
+
+    def read(self, files: list[str], labels_root: Path | None) -> None:
+        """Read the labels among `files`, which are all those below the root, or those in `labels_root`."""
+        label_files = list_label_files(self.manifest, files, labels_root, SUFFIXES)
+        beside = layout.list_files(labels_root, self.manifest) if labels_root else []
+        self.photos.note_label_files(label_files)
+        # Class names and splits hold wherever they lie, even if --labels points at one folder or file.
+        described = {path for path in sorted({*files, *beside}) if self._read_description(path)}
+        described |= self.splits.lists_read
+        for path in label_files:
+            if path not in described:
+                self._read_file(path, is_chosen=labels_root is not None and labels_root.is_file())
+        for photo in self.errors.keys() & self.marks.keys():
+            if isinstance(self.errors[photo], NotLabelsError):  # It matters only without labels.
+                del self.errors[photo]
+        photo_paths = {self.photos.root + name for name in self.photos.names}
+        unread = set(beside or ([] if self.manifest.labels else files)) - photo_paths - described
+        for path in sorted(unread - set(label_files) | self._not_labels.keys(), key=natural_key):
+            self.skipped.add(NOT_LABELS, self.photos.label_name(path))
         if not self.marks and not self.errors:
-            strays = self.skipped.by_reason.get(NO_PHOTO)
-            reasons = [f"its labels are for {some_of(strays)}"] if strays else self._others
-            why = some_of(reasons, 2) or "found no file with any heads; point --labels at them"
-            raise GtbuildError(f"{where}: has no labels for photos such as {self.photos.names[0]}: {why}")
+            raise GtbuildError(
+                f"{labels_root or self.photos.root}: has no labels for photos such as "
+                f"{self.photos.names[0]}: {self._why_no_labels()}"
+            )
 
-    def _read_file(self, path: str, reader: LabelReader, wanted_format: str) -> None:
+    def _why_no_labels(self) -> str:
+        if NO_PHOTO in self.skipped.by_reason:
+            return f"its labels are for {some_of(self.skipped.by_reason[NO_PHOTO])}"
+        reasons = sorted(self._not_labels.values(), key=lambda reason: reason.endswith("a note"))
+        return some_of(reasons, 2) or "found no file with any heads; point --labels at them"
+
+    def _read_description(self, path: str) -> bool:
+        """Read a file that names classes or states splits. False for any other file."""
+        name = os.path.basename(path).lower()
+        suffix = suffix_of(name)
+        encoding = self.manifest.encoding
+        is_class_list = name in _CLASS_LISTS or path.endswith("/gt/labels.txt")
+        may_list_photos = suffix in _LIST_SUFFIXES and (split_in_name(name) or "split" in name)
+        if not (is_class_list or may_list_photos or suffix in ("yaml", "yml")):
+            return False
+        with blaming(path, "a list of classes or of splits"):
+            if is_class_list:
+                check_decoded(read_text(path, encoding))
+                names = [line.strip() for line in read_text(path, encoding).splitlines()]
+                self._reader.projects[path] = yolo.YoloProject(dict(enumerate(names)))
+                return True
+            if not may_list_photos:
+                return self._read_yaml(path)
+            if self.photos.of_file(path):
+                return False
+            with open_text(path, encoding) as file:
+                text = file.read(_LIST_CHARACTERS)
+            if suffix != "json":
+                return self.splits.read_list(path, text.splitlines())
+            content = (
+                read_json(path, encoding) if re.match(r'\s*(\[\s*"|\{\s*"(train|val|test))', text) else None
+            )
+            if isinstance(content, list):
+                return self.splits.read_list(path, list(map(str, content)))
+            return self.splits.read_settings(path, content)
+
+    def _read_yaml(self, path: str) -> bool:
+        import yaml
+
+        text = read_text(path, self.manifest.encoding)
+        if not re.search(r"""\b(names|kpt_shape|train|val|test)["']?\s*:""", text, re.IGNORECASE):
+            return False  # The settings of some other program.
+        settings = yaml.safe_load(text)
+        is_project = isinstance(settings, dict) and bool({"names", "kpt_shape"} & settings.keys())
+        if is_project:
+            self._reader.projects[path] = yolo.project_of(settings)
+        return self.splits.read_settings(path, settings) or is_project
+
+    def _read_file(self, path: str, is_chosen: bool) -> None:
         own_photo = None
         try:
             with blaming(path, f"a .{suffix_of(path)} file of labels"):
                 own_photo = self.photos.of_file(path)
-                if not own_photo and suffix_of(path) in ("mat", "npy"):
-                    raise NotLabelsError("is not named after any photo")
-                file = reader.read(path)
-                if wanted_format in ("auto", file.format) or file.format in (EMPTY, SPLIT_LIST):
-                    self._add_file(path, file, own_photo if file.one_photo else None)
+                if not own_photo and not is_chosen and _NOTES.fullmatch(path):
+                    raise NotLabelsError("is a note")
+                file = self._reader.read(path)
         except GtbuildError as error:
-            if own_photo and own_photo not in self.marks:  # One photo's bad file stops no other photo.
-                self.errors[own_photo] = error
-            elif isinstance(error, NotLabelsError):
-                self.skipped.add("files that are not labels, or have no photo", self.photos.label_name(path))
-                self._others.append(str(error))
-            else:
+            is_not_labels = isinstance(error, NotLabelsError)
+            if is_not_labels:
+                self._not_labels[path] = str(error)
+            if own_photo and (own_photo not in self.errors or not is_not_labels):
+                self.errors[own_photo] = error  # One photo's bad file stops no other photo.
+            elif not is_not_labels:
                 raise
+            return
+        if self.manifest.format in ("auto", file.format) or file.format in (EMPTY, SPLIT_TABLE):
+            with blaming(path, "labels"):
+                self._add_file(path, file, own_photo)
+        else:
+            self.skipped.add(_OTHER_FORMAT, self.photos.label_name(path))
 
     def _add_file(self, path: str, file: LabelFile, own_photo: str | None) -> None:
         *folders, name = self.photos.label_name(path).split("/")
         file_split = split_in_path(folders) or (None if file.one_photo else split_in_name(name))
-        paired = False
-        for marks in file.photos:
-            photo = own_photo or (marks.photo and self.photos.named(marks.photo, path, marks.split))
-            if not photo:
-                self.skipped.add(NO_PHOTO, marks.photo or self.photos.label_name(path))
+        self.left_out += file.left_out
+        is_paired = False
+        for marks, photo in self._pair(path, file, own_photo):
+            if photo is None:
+                self._count_unpaired(marks, self.photos.label_name(path))
                 continue
-            if split := split_named(str(marks.split)) or file_split:
-                self._set_split(photo, split)
-            if file.format != SPLIT_LIST:
-                self._add_marks(photo, path, marks)
-                paired = True
-        if paired and file.format != EMPTY:
+            self._state_split(photo, marks, file)
+            if file.format != SPLIT_TABLE:
+                if file_split:
+                    self.splits.state(photo, file_split, implied=True)
+                self._add_marks(photo, path, marks, may_merge=file.format == "table")
+                is_paired = True
+            if file.first_frame is not None:
+                self.tracked.add(photo)
+        if is_paired and file.format != EMPTY:
             self.readings[file.format + as_option(file.columns)] += 1
-            self.last = file
+            self.last_file = file
 
-    def _set_split(self, photo: str, split: str) -> None:
-        if self.splits.setdefault(photo, split) != split:
-            raise GtbuildError(f"{photo} is in two splits, {self.splits[photo]} and {split}; keep it in one")
+    def _pair(self, path: str, file: LabelFile, own_photo: str | None) -> Iterator[tuple[Marks, str | None]]:
+        references = [_reference(marks) for marks in file.photos]
+        if not file.one_photo:
+            self.photos.note_references(filter(None, references))
+        views = {marks.view for marks in file.photos if marks.frame is not None}
+        frames = {view: self._frames.photos_of(file, path, view) for view in views}
+        for marks, reference in zip(file.photos, references, strict=True):
+            if marks.frame is not None:
+                yield marks, frames[marks.view].get(marks.frame)
+            elif file.one_photo and own_photo:
+                yield marks, own_photo
+            else:
+                yield marks, self.photos.named(reference, path, marks.split) if reference else None
 
-    def _add_marks(self, photo: str, path: str, marks: Marks) -> None:
-        other_path, other = self.marks.get(photo, (None, None))
-        if other and len(other.boxes) and len(marks.boxes):
-            where = "twice" if other_path == path else f"and so does {other_path}"
-            raise GtbuildError(f"labels {photo} {where}. Keep one, or choose with --labels or --format.")
-        if not other or len(marks.boxes):
-            self.marks[photo] = (path, marks)
+    def _count_unpaired(self, marks: Marks, label_name: str) -> None:
+        if marks.frame is None:
+            check_decoded(marks.photo or "")
+            self.skipped.add(NO_PHOTO, _reference(marks) or label_name)
+        else:
+            view = f" of view {marks.view}" if marks.view else ""
+            self.skipped.add(NO_PHOTO, f"frame {marks.frame}{view} in {label_name}")
+        self.left_out["labels whose photo is not there"] += len(marks)
+
+    def _state_split(self, photo: str, marks: Marks, file: LabelFile) -> None:
+        word = str(marks.split or "")
+        split = self.splits.split_named(word)
+        if split:
+            self.splits.state(photo, split)
+        elif word and file.format in ("table", SPLIT_TABLE):  # CVAT calls a subset `default`, or anything.
+            raise GtbuildError(f"the split {word[:40]!r} of {photo} is not train, val or test; rename it")
+
+    def _add_marks(self, photo: str, path: str, marks: Marks, may_merge: bool) -> None:
+        other = self.marks.get(photo)
+        if other is not None and not len(marks):
+            other.may_be_unlabelled &= marks.may_be_unlabelled
+            return
+        if other is not None and len(other):
+            is_same_file = self.paths[photo] == path
+            if not (is_same_file and may_merge and _are_spellings(other, marks)):
+                where = "twice" if is_same_file else f"and so does {self.paths[photo]}"
+                raise GtbuildError(f"labels {photo} {where}. Keep one, or choose with --labels or --format.")
+            marks = _merged(other, marks)
+        self.marks[photo] = marks
+        self.paths[photo] = path
+
+
+def _reference(marks: Marks) -> str | None:
+    """In a table of several cameras, the view tells which folder a photo's name is in."""
+    if marks.photo and marks.view and len(path_parts(marks.photo)) == 1:
+        return f"{marks.view}/{marks.photo}"
+    return marks.photo
+
+
+def _are_spellings(one: Marks, other: Marks) -> bool:
+    """Whether two names are one photo's: `A.JPG` and `images/a.jpg` are, `1/a.jpg` and `2/a.jpg` not."""
+    folders = [reversed(path_parts(_reference(marks) or "")[:-1]) for marks in (one, other)]
+    return one.view == other.view and all(first == second for first, second in zip(*folders, strict=False))
+
+
+def _merged(one: Marks, other: Marks) -> Marks:
+    return replace(
+        one,
+        points_xy=np.concatenate([one.points_xy, other.points_xy]),
+        sides_wh=np.concatenate([one.sides_wh, other.sides_wh]),
+        kinds=np.concatenate([one.kinds, other.kinds]),
+        classes=Categories.of(one.classes.tolist() + other.classes.tolist()),
+        tracks=None,
+    )

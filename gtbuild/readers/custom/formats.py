@@ -1,7 +1,10 @@
-"""Telling which tool wrote a label file, and reading it."""
+"""Telling by its structure which tool wrote a label file, and reading it. A table is the last resort."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,124 +12,171 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from gtbuild.errors import GtbuildError
 from gtbuild.files import suffix_of
-from gtbuild.points import check_head_count
-from gtbuild.readers.custom import coco, cvat, label_studio, labelme, via, voc, yolo
-from gtbuild.readers.custom.cells import Rows, text_rows, workbook_rows
-from gtbuild.readers.custom.marks import LabelFile, Marks, NotLabelsError, marks
+from gtbuild.manifest import Manifest
+from gtbuild.readers.custom.marks import LabelFile, NotLabelsError, marks, point_marks
 from gtbuild.readers.custom.photos import Photos
 from gtbuild.readers.custom.splits import split_named
-from gtbuild.readers.custom.table_marks import read_table
-from gtbuild.readers.label_file import check_size, read_bytes, read_json, read_text
-from gtbuild.readers.single_view.matlab import read_matlab
+from gtbuild.readers.custom.tables.cells import (
+    FIRST_BLOCK_CHARACTERS,
+    TABLE_SUFFIXES,
+    TEXT_SUFFIXES,
+    Sheet,
+    as_cell,
+    open_sheets,
+    split_rows,
+)
+from gtbuild.readers.custom.tables.header import VIA_SHAPE_COLUMN, has_shape
+from gtbuild.readers.custom.tables.layout import Layout, find_layout
+from gtbuild.readers.custom.tables.photo_rows import read_photo_table
+from gtbuild.readers.custom.tools import (
+    arrays,
+    cclabeler,
+    coco,
+    crowdhuman,
+    cvat,
+    label_studio,
+    labelme,
+    mot,
+    via,
+    voc,
+    yolo,
+)
+from gtbuild.readers.label_file import open_text, read_json, read_text
 
-TABLE_SUFFIXES = ("csv", "tsv", "txt", "xlsx", "xlsm", "xls", "ods")
-SUFFIXES = (*TABLE_SUFFIXES, "json", "xml", "mat", "npy", "names")
-EMPTY, SPLIT_LIST = "empty", "split list"  # Such files go with labels of any format.
-FORMATS = ("table", "mat", "npy", "coco", "cvat", "label-studio", "labelme", "via", "voc", "yolo")
+SUFFIXES = (*TABLE_SUFFIXES, "json", "xml", "mat", "npy", "odgt")
+FORMATS = (
+    *("table", "mat", "npy", "cclabeler", "coco", "crowdhuman", "cvat"),
+    *("label-studio", "labelme", "mot", "via", "voc", "yolo"),
+)
+EMPTY = "empty"  # An empty file goes with labels of any format.
+SPLIT_TABLE = "split table"  # So does a table that only gives each photo its split.
 _JSON_READERS = (
     (coco.is_coco, coco.read_coco),
     (labelme.is_labelme, labelme.read_labelme),
+    (cclabeler.is_cclabeler, cclabeler.read_cclabeler),
     (via.is_via, via.read_via),
     (label_studio.is_label_studio, label_studio.read_label_studio),
 )
 _XML_READERS = {"annotations": cvat.read_cvat, "annotation": voc.read_voc}
+_XML_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)([\w.-]+)""", re.IGNORECASE)
 
 
-def sheets_of(path: str) -> dict[str, Rows]:
-    if suffix_of(path) in ("xls", "ods"):
-        raise GtbuildError("is a kind of workbook that gtbuild does not read; save it as .xlsx or .csv")
-    if suffix_of(path) in ("xlsx", "xlsm"):
-        return workbook_rows(read_bytes(path))
-    return {"": text_rows(read_text(path))}
-
-
-@dataclass(frozen=True)
+@dataclass
 class LabelReader:
     photos: Photos
-    columns: Mapping[str, str]
-    class_lists: Mapping[str, Sequence[str]]  # YOLO's class names, by the file that lists them.
+    manifest: Manifest
+    projects: dict[str, yolo.YoloProject] = field(default_factory=dict)  # By the file that describes each.
 
     def read(self, path: str) -> LabelFile:
+        """Raises `NotLabelsError` for a file that is something else."""
+        encoding = self.manifest.encoding
         match suffix_of(path):
             case "json":
-                return _read_json(read_json(path))
+                return _read_json(read_json(path, encoding))
+            case "odgt":
+                return crowdhuman.read_crowdhuman(read_text(path, encoding))
             case "xml":
-                return _read_xml(read_bytes(path))
+                return _read_xml(path, encoding)
             case "mat":
-                return _points("mat", read_matlab(path).points_xy)
+                return arrays.read_mat(path, self._is_for_one_photo(path))
             case "npy":
-                return self._read_array(path)
-            case "txt" | "csv" | "tsv":
-                return self._read_text(read_text(path), path)
-        return self._read_sheets(sheets_of(path), path)
+                return self._read_npy(path)
+            case suffix if suffix in TEXT_SUFFIXES:
+                with open_text(path, encoding) as file:
+                    start = file.read(FIRST_BLOCK_CHARACTERS)
+                if not start.strip(" \t\n,;") and len(start) < FIRST_BLOCK_CHARACTERS:
+                    return LabelFile(EMPTY, [point_marks(np.empty((0, 2)))], one_photo=True)
+                if suffix == "txt" and not self.manifest.columns and yolo.is_yolo(start):
+                    return yolo.read_yolo(read_text(path, encoding), self._nearest_project(path))
+        return self._read_sheets(open_sheets(path, encoding), path)
 
-    def _read_text(self, text: str, path: str) -> LabelFile:
-        if not text.strip(" \t\r\n,;"):
-            return _points(EMPTY, np.empty((0, 2)))
-        if suffix_of(path) == "txt" and not self.columns and yolo.is_yolo(text):
-            return yolo.read_yolo(text, yolo.class_names(path, self.class_lists))
-        if listed := self._read_split_list(text, path):
-            return listed
-        if via.CSV_SHAPE_COLUMN in text.partition("\n")[0]:
-            return via.read_via_csv(text)
-        return self._read_sheets({"": text_rows(text)}, path)
+    def _is_for_one_photo(self, path: str) -> bool:
+        return self.photos.lies_among_own_files(path) or self.photos.of_file(path) is not None
 
-    def _read_split_list(self, text: str, path: str) -> LabelFile | None:
-        """Pascal VOC's and YOLO's `train.txt`: a photo on each line."""
-        if not (split := split_named(path.rpartition("/")[2].rpartition(".")[0])):
-            return None
-        lines = list(filter(None, map(str.strip, text.splitlines())))
-        if not any(self.photos.named(line, path, split) for line in lines[:20]):
-            return None
-        return LabelFile(SPLIT_LIST, [marks(line, [], split=split) for line in lines])
+    def _nearest_project(self, path: str) -> yolo.YoloProject:
+        def nearness(other: str) -> tuple[int, bool, int]:
+            shared = os.path.commonpath([path, other]).count("/")
+            return shared, suffix_of(other) in ("yaml", "yml"), -other.count("/")
 
-    def _read_sheets(self, sheets: dict[str, Rows], path: str) -> LabelFile:
-        tables, others = [], [NotLabelsError("has no sheets")]
-        for title, rows in sheets.items():
+        return self.projects[max(self.projects, key=nearness)] if self.projects else yolo.YoloProject()
+
+    def _read_npy(self, path: str) -> LabelFile:
+        if not self._is_for_one_photo(path):
+            raise NotLabelsError("is not named after any photo")
+        array = arrays.load_npy(path)
+        if not len(array) or (array.shape[1] == 2 and not self.manifest.columns):
+            return LabelFile("npy", [point_marks(array)], one_photo=True)
+        file = self._read_sheet(Sheet([list(map(as_cell, row)) for row in array.tolist()]), path)
+        file.format = "npy"
+        return file
+
+    def _read_sheets(self, sheets: list[Sheet], path: str) -> LabelFile:
+        files = []
+        refusal = NotLabelsError("has no sheets")
+        for sheet in sheets:
             try:
-                tables.append(read_table(rows, path, self.photos, self.columns))
-                for found in tables[-1].photos:
-                    found.split = found.split or title
+                files.append(self._read_sheet(sheet, path))
             except NotLabelsError as error:
-                others.append(error)
-        if not tables:
-            raise others[-1]
-        tables[0].photos += [found for table in tables[1:] for found in table.photos]
-        return tables[0]
+                refusal = error
+                continue
+            for entry in files[-1].photos:
+                entry.split = entry.split or split_named(sheet.title)
+        if not files:
+            raise refusal
+        first, *others = sorted(files, key=lambda file: file.format == SPLIT_TABLE)
+        for other in others:
+            first.photos += other.photos
+            first.left_out += other.left_out
+        first.left_out["sheets that are hidden or hold no labels"] = len(sheets) - len(files)
+        return first
 
-    def _read_array(self, path: str) -> LabelFile:
-        check_size(path)
-        # Mapping refuses pickles, and a header that claims more than the file holds.
-        array = np.lib.format.open_memmap(path, mode="r")
-        if array.dtype.kind not in "fiu":
-            raise GtbuildError(f"holds {array.dtype.name}, not plain numbers")
-        check_head_count(len(array) if array.ndim and array.size else 0)
-        if not array.size or (array.shape[-1:] == (2,) and array.ndim <= 2 and not self.columns):
-            return _points("npy", np.array(array, float).reshape(-1, 2) if array.size else np.empty((0, 2)))
-        if array.ndim != 2 or array.shape[1] > 16:
-            raise GtbuildError(f"has shape {array.shape}, not (N, 2); is it a density map?")
-        found = read_table(
-            [[f"{value:.17e}" for value in row] for row in array.tolist()], path, self.photos, self.columns
+    def _read_sheet(self, sheet: Sheet, path: str) -> LabelFile:
+        if any(VIA_SHAPE_COLUMN in map(str.lower, row) for row in sheet.rows[:10]):
+            return via.read_via_rows(_all_rows(sheet))
+        told = self.manifest.columns
+        layout = find_layout(sheet.rows, told, self.photos.has_name)
+        if not told and not self._is_for_one_photo(path) and mot.is_mot(layout):
+            beside = self.projects.get(os.path.join(os.path.dirname(path), "labels.txt"), yolo.YoloProject())
+            return mot.read_mot(sheet, layout, beside.names)
+        if layout.header and {"image", "split"} <= layout.roles.keys() and _only_names_splits(layout):
+            return _read_split_table(sheet, layout)
+        return read_photo_table(sheet, layout, path, self.photos, told)
+
+
+def _all_rows(sheet: Sheet) -> Iterator[list[str]]:
+    return chain(sheet.rows, *(split_rows(block, sheet.delimiter) for block in sheet.blocks))
+
+
+def _only_names_splits(layout: Layout) -> bool:
+    names = layout.cells("image")
+    return not has_shape(layout.roles) and len(set(names)) == len(names)
+
+
+def _read_split_table(sheet: Sheet, layout: Layout) -> LabelFile:
+    rows = [
+        row for row in list(_all_rows(sheet))[layout.start :] if any(row) and not layout.why_not_data(row)
+    ]
+    entries = [
+        marks(
+            row[layout.roles["image"]], [], split=row[layout.roles["split"]] or None, may_be_unlabelled=True
         )
-        return LabelFile("npy", found.photos, True, found.columns)
-
-
-def _points(name: str, points_xy: np.ndarray) -> LabelFile:
-    return LabelFile(
-        name, [Marks(None, np.pad(points_xy, ((0, 0), (0, 2))), [""] * len(points_xy))], one_photo=True
-    )
+        for row in rows
+    ]
+    return LabelFile(SPLIT_TABLE, entries)
 
 
 def _read_json(content: Any) -> LabelFile:
     for recognises, read in _JSON_READERS:
         if recognises(content):
             return read(content)
-    raise NotLabelsError("is JSON, but from none of COCO, Label Studio, LabelMe and VIA 1 or 2")
+    raise NotLabelsError("is JSON, but from none of CCLabeler, COCO, Label Studio, LabelMe and VIA 1 or 2")
 
 
-def _read_xml(data: bytes) -> LabelFile:
+def _read_xml(path: str, encoding: str) -> LabelFile:
+    with open(path, "rb") as file:
+        declared = _XML_ENCODING.match(file.read(200))
     try:
-        root = ElementTree.fromstring(data)
+        root = ElementTree.fromstring(read_text(path, declared[1].decode() if declared else encoding))
     except DefusedXmlException:
         raise GtbuildError("declares XML entities, which gtbuild never expands; remove its DOCTYPE") from None
     if root.tag not in _XML_READERS:

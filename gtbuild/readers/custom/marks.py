@@ -1,9 +1,11 @@
-"""The one shape that every labelling tool's file is read into."""
+"""The one form that every label file is read into. A mark is one point or shape that somebody drew."""
 
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,27 +13,89 @@ from gtbuild.errors import GtbuildError
 from gtbuild.limits import MAX_PIXELS
 from gtbuild.points import as_points, check_head_count
 
-Mark = tuple[float, float, float, float]  # Centre x, centre y, width, height. A point has no width.
-# A mask, a line or a crowd region. It is refused only if its class counts.
-NOT_A_HEAD: Mark = (0.0, 0.0, -np.inf, -np.inf)
+# The kinds of mark.
+PLAIN = 0  # A point, or the centre and size of a box. The file does not say if a box holds a head or a body.
+KEYPOINT = 1  # The position is that of a head. The size is that of a box, which may hold the whole body.
+HEAD_PART = 2  # A box that the file states to be a person's head.
+NO_PLACE = 3  # A line or a painted mask, which gives no position. It is refused if its class counts.
+
+IGNORE = "ignore"  # The class that readers give to the regions that a file flags as not to be counted.
+_IGNORE_FLAGS = ("ignore", "ignored", "iscrowd", "is_crowd")
+_HEAD_WORDS = {"head", "face", "nose", "eye", "ear", "forehead", "chin"}
+_COCO_KEYPOINTS = 17  # The usual skeleton, which starts with the nose, the eyes and the ears.
+_COCO_HEAD_KEYPOINTS = range(5)
 
 
 class NotLabelsError(GtbuildError):
     """The file is something else, such as a readme, and not a broken label file."""
 
 
+class Mark(NamedTuple):
+    """A centre and a size. A point has no size."""
+
+    x: float
+    y: float
+    width: float = 0.0
+    height: float = 0.0
+    kind: int = PLAIN
+
+
+NOT_A_HEAD = Mark(0.0, 0.0, kind=NO_PLACE)
+Classed = tuple[object, Mark]  # The name of a class, and a mark of it.
+
+
+@dataclass
+class Categories:
+    """A column of text that repeats a few values: row i holds `values[codes[i]]`."""
+
+    values: list[str]
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Categories":
+        code_of: dict[str, int] = {}
+        codes = [code_of.setdefault(text, len(code_of)) for text in texts]
+        return cls(list(code_of), np.array(codes, np.int32))
+
+    def at(self, rows: np.ndarray | slice) -> "Categories":
+        return Categories(self.values, self.codes[rows])
+
+    def tolist(self) -> list[str]:
+        return [self.values[code] for code in self.codes.tolist()]
+
+
 @dataclass
 class Marks:
-    """What one file says about one photo."""
+    """What one file says about one photo. The arrays have a row for each mark."""
 
-    photo: str | None  # As the file names it.
-    boxes: np.ndarray  # Rows of `Mark`.
-    classes: Sequence[str]
+    points_xy: np.ndarray  # (N, 2) centres.
+    sides_wh: np.ndarray  # (N, 2), zero for points.
+    kinds: np.ndarray  # (N,)
+    classes: Categories
+    tracks: Categories | None = None  # The id of the person, where a file follows people through frames.
+
+    photo: str | None = None  # As the file names it.
+    frame: int | None = None  # For files that number the frames of a video and name no photos.
+    view: str = ""  # The camera of that frame, where a file has several.
     size_wh: tuple[float, float] | None = None  # Of the picture that was labelled.
-    relative: bool = False  # In fractions of the picture.
+    relative: bool = False  # In fractions of the picture, not in pixels.
     split: str | None = None
     # Tools list every photo of a project, labelled or not, so no marks need not mean nobody.
     may_be_unlabelled: bool = False
+
+    def __len__(self) -> int:
+        return len(self.points_xy)
+
+    def at(self, rows: np.ndarray | slice) -> "Marks":
+        """Some of the marks."""
+        return replace(
+            self,
+            points_xy=self.points_xy[rows],
+            sides_wh=self.sides_wh[rows],
+            kinds=self.kinds[rows],
+            classes=self.classes.at(rows),
+            tracks=self.tracks.at(rows) if self.tracks else None,
+        )
 
 
 @dataclass
@@ -40,39 +104,106 @@ class LabelFile:
     photos: list[Marks]
     one_photo: bool = False  # The format has a file for each photo, named after it.
     columns: dict[str, str] = field(default_factory=dict)  # How a table was understood.
+    left_out: Counter[str] = field(default_factory=Counter)  # Rows and shapes that are no marks, by reason.
+    first_frame: int | None = None  # The number that a video format gives to a video's first frame.
+    frame_count: int | None = None  # Of the whole video, where the file states it.
 
 
-def marks(photo: str | None, classed: Iterable[tuple[object, Mark]], **details: Any) -> Marks:
+def marks(photo: str | None, classed: Iterable[Classed], **details: Any) -> Marks:
+    """Gather one photo's marks. `details` are further fields of `Marks`."""
     pairs = list(classed)
     check_head_count(len(pairs))
-    boxes = np.array([mark for _, mark in pairs], float).reshape(len(pairs), 4)
-    return Marks(None if photo is None else str(photo), boxes, [str(name) for name, _ in pairs], **details)
+    rows = np.array([number for _, mark in pairs for number in mark], float).reshape(-1, len(Mark._fields))
+    classes = Categories.of(str(name) for name, _ in pairs)
+    name = None if photo is None else str(photo)
+    return Marks(rows[:, :2], rows[:, 2:4], rows[:, 4], classes, photo=name, **details)
+
+
+def point_marks(points_xy: np.ndarray, **details: Any) -> Marks:
+    """Marks of (N, 2) points that have no class."""
+    zeros = np.zeros(len(points_xy), np.int32)
+    return Marks(points_xy, np.zeros_like(points_xy), zeros, Categories([""], zeros), **details)
 
 
 def point(x: Any, y: Any) -> Mark:
-    return float(x), float(y), 0.0, 0.0
+    return Mark(float(x), float(y))
 
 
 def box(left: Any, top: Any, width: Any, height: Any) -> Mark:
     left, top, width, height = map(float, (left, top, width, height))
-    return left + width / 2, top + height / 2, abs(width), abs(height)
+    return Mark(left + width / 2, top + height / 2, abs(width), abs(height))
+
+
+def corner_box(left: Any, top: Any, right: Any, bottom: Any) -> Mark:
+    return box(left, top, float(right) - float(left), float(bottom) - float(top))
 
 
 def ellipse(x: Any, y: Any, radius_x: Any, radius_y: Any) -> Mark:
-    return float(x), float(y), 2 * abs(float(radius_x)), 2 * abs(float(radius_y))
+    return Mark(float(x), float(y), 2 * abs(float(radius_x)), 2 * abs(float(radius_y)))
 
 
-def bounds(corners_xy: Any) -> Mark:
-    if len(corners_xy) == 2:  # Most are, and NumPy would take ten times as long.
-        (left, top), (right, bottom) = corners_xy
-        return box(left, top, float(right) - float(left), float(bottom) - float(top))
-    corners = as_points(corners_xy)
-    return box(*corners.min(axis=0), *np.ptp(corners, axis=0))
+def polygon(corners_xy: Any) -> Mark:
+    """The box around some corners."""
+    x, y = zip(*as_points(corners_xy).tolist(), strict=True)
+    return corner_box(min(x), min(y), max(x), max(y))
+
+
+def head_part(mark: Mark) -> Mark:
+    return mark._replace(kind=HEAD_PART)
+
+
+def with_keypoints(mark: Mark, keypoints: Sequence[Sequence[float]], names: Sequence[str] = ()) -> Mark:
+    """Move a mark to the mean of its head's keypoints. Rows are x, y and visibility (0: unlabelled)."""
+    if len(keypoints) == 1 and (not names or not re.search("foot|feet|ankle|hip|body", folded(names[0]))):
+        of_head: Sequence[int] = [0]
+    else:
+        of_head = [index for index, name in enumerate(names) if _HEAD_WORDS & set(words(name))]
+    if not of_head and len(keypoints) == _COCO_KEYPOINTS:
+        of_head = _COCO_HEAD_KEYPOINTS
+    labelled = [keypoints[index][:2] for index in of_head if keypoints[index][2] > 0]
+    if not labelled:
+        return mark
+    x, y = np.mean(labelled, axis=0).tolist()
+    return Mark(x, y, mark.width, mark.height, KEYPOINT)
+
+
+def join_groups(grouped: Iterable[tuple[Hashable | None, object, Mark]]) -> list[Classed]:
+    """Make one mark of a box and a point that share a group and a class. The point gives the place."""
+    joined: list[Classed] = []
+    waiting: dict[
+        tuple[Hashable, object, bool], int
+    ] = {}  # Positions in `joined` of those without a partner.
+    for group, name, mark in grouped:
+        is_point = mark.width == 0
+        partner = waiting.pop((group, name, not is_point), None)
+        if partner is None:
+            if group is not None and mark.kind != NO_PLACE:
+                waiting[group, name, is_point] = len(joined)
+            joined.append((name, mark))
+        else:
+            spot, extent = sorted([mark, joined[partner][1]], key=lambda one: one.width)
+            joined[partner] = (name, Mark(spot.x, spot.y, extent.width, extent.height, KEYPOINT))
+    return joined
+
+
+def is_set(flag: object) -> bool:
+    """Whether a flag is on, in any of the ways that tools write that."""
+    if isinstance(flag, dict):  # VIA's check boxes.
+        return any(map(is_set, flag.values()))
+    return str(flag).strip().lower() in ("1", "1.0", "true", "yes", "y", "x")
+
+
+def class_or_ignore(name: object, attributes: Mapping[Any, Any]) -> object:
+    """The class of a shape, or `IGNORE` if one of its attributes says that it is not to be counted."""
+    for key, value in attributes.items():
+        if value and str(key).lower() in _IGNORE_FLAGS and is_set(value):
+            return IGNORE
+    return name
 
 
 def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
-    """Tools write 0, or nothing, for a size that they do not know."""
-    size = float(width or 0), float(height or 0)
+    """A picture's width and height. Tools write 0, or nothing, for a size that they do not know."""
+    size = (float(width or 0), float(height or 0))
     if not all(side == 0 or 1 <= abs(side) <= MAX_PIXELS for side in size):
         raise GtbuildError(f"states a picture size of {size[0]:g} x {size[1]:g}; correct or remove it")
     return size if min(size) > 0 else None
@@ -81,6 +212,12 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
 def folded(name: str) -> str:
     """One spelling for names that differ in letter case, in kinds of space, or in how accents are stored."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("\0", "").casefold().split())
+
+
+def words(name: str) -> list[str]:
+    """The words of a name such as `left_eye` or `HeadTop`, in lower case."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W_]+", spaced.lower())
 
 
 def as_option(columns: dict[str, str]) -> str:

@@ -2,20 +2,22 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from gtbuild.errors import GtbuildError, blaming
+from gtbuild.errors import GtbuildError, naming, some_of
 from gtbuild.manifest import SPLITS, Manifest
 from gtbuild.points import as_points
 from gtbuild.readers import layout
-from gtbuild.readers.custom import splits
-from gtbuild.readers.custom.classes import choose_classes
-from gtbuild.readers.custom.collect import Collection, list_label_files
-from gtbuild.readers.custom.formats import FORMATS, SUFFIXES
-from gtbuild.readers.custom.marks import Marks, folded
+from gtbuild.readers.custom.classes import HeadRule, choose_heads
+from gtbuild.readers.custom.collect import LabelCollection
+from gtbuild.readers.custom.formats import FORMATS
+from gtbuild.readers.custom.marks import Marks
 from gtbuild.readers.custom.photos import Photos
+from gtbuild.readers.custom.sequences import find_sequences
+from gtbuild.readers.custom.splits import make_splits
 from gtbuild.readers.label_file import box_sizes
 from gtbuild.records import NO_HEADS, NO_LABELS, Labels, PhotoSource, Skipped
 
@@ -27,74 +29,121 @@ def find_own_photos(
     if manifest.format not in ("auto", *FORMATS):
         raise GtbuildError(f"the format {manifest.format!r} is none of {', '.join(FORMATS)}")
     files = layout.list_files(root, manifest)
-    found = Collection(Photos(root, files, labels_root), skipped)
-    if not found.photos.names:
+    photos = Photos(root, files, labels_root)
+    if not photos.names:
         raise layout.not_found("photos", root, manifest)
-    found.read(list_label_files(manifest, files, labels_root, SUFFIXES), manifest, labels_root or root)
-    classes, sources = _chosen_classes(found, manifest), []
-    for name in found.photos.names:
-        marks = found.marks[name][1] if name in found.marks else None
-        labelled = name in found.errors or (marks and (len(marks.boxes) or not marks.may_be_unlabelled))
-        if labelled or unlabelled == "empty":
-            sources.append(_source(name, found, classes))
+    found = LabelCollection(photos, manifest, skipped)
+    found.read(files, labels_root)
+    first_file = next(iter(found.paths.values()), root)
+    with naming(first_file):
+        rule = _head_rule(found)
+    sources = []
+    for name in photos.names:
+        if _is_labelled(name, found) or unlabelled == "empty":
+            sources.append(_source(name, found, rule))
         else:
             skipped.add(NO_LABELS, name)
-    sources, split_rule = _complete_splits(sources, manifest)
+    has_heads = any(source.error or (source.labels and len(source.labels.points_xy)) for source in sources)
+    if not has_heads and unlabelled != "empty":
+        raise GtbuildError(
+            f"{first_file}: neither this nor any other label file marks a head. Point --labels at the right "
+            "files, or give --unlabelled empty if all photos really show nobody"
+        )
+    sources, split_remarks = _with_splits(sources, found)
+    remarks = [*_describe_labels(found, rule), *split_remarks]
+    return sources, _as_understood(manifest, found, labels_root), remarks
+
+
+def _head_rule(found: LabelCollection) -> HeadRule:
+    photo_of = {id(marks): name for name, marks in found.marks.items()}
+
+    def aspect_of(marks: Marks) -> float:
+        shape_hw = found.photos.shape_hw(photo_of[id(marks)]) if marks.relative else None
+        return shape_hw[1] / shape_hw[0] if shape_hw else 1.0
+
+    return choose_heads(list(found.marks.values()), found.manifest, aspect_of)
+
+
+def _is_labelled(name: str, found: LabelCollection) -> bool:
+    marks = found.marks.get(name)
+    return name in found.errors or (marks is not None and (len(marks) > 0 or not marks.may_be_unlabelled))
+
+
+def _source(name: str, found: LabelCollection, rule: HeadRule) -> PhotoSource:
+    """A photo with its labels, or with the reason that they cannot be used. Its split comes later."""
+    source = PhotoSource(name, "", found.photos.root + name, found.paths.get(name), NO_HEADS)
+    if name in found.errors:
+        return replace(source, error=str(found.errors[name]))
+    if name not in found.marks:
+        return source
+    try:
+        return replace(source, labels=_labels(found.marks[name], rule))
+    except GtbuildError as error:
+        return replace(source, error=f"{source.label_file}: {name}: {error}")
+
+
+def _labels(marks: Marks, rule: HeadRule) -> Labels:
+    _, points_xy, sides_wh = rule.heads(marks)
+    sizes = box_sizes(sides_wh) if sides_wh.any() else np.empty(0)
+    size_wh = None if marks.size_wh is None else np.array(marks.size_wh)
+    return Labels(as_points(points_xy), sizes if sizes.any() else None, None, size_wh, marks.relative)
+
+
+def _with_splits(sources: list[PhotoSource], found: LabelCollection) -> tuple[list[PhotoSource], list[str]]:
+    """Give each photo its split and its sequence. Return them in data set order, and say how it was done."""
+    manifest = found.manifest
+    names = [source.name for source in sources]
+    split_of = found.splits.complete(names)
+    sequences = find_sequences(found.photos.root, list(split_of or names), found.tracked)
+    remarks = []
+    if sequences:
+        listed = some_of([f"{name} ({len(frames):,})" for name, frames in sequences.items()])
+        remarks.append(f"Frames of a fixed camera: {listed}")
+    if split_of:
+        remarks.append("Splits: as the labels, lists or folders name them")
+        remarks += _warn_of_mixed_frames(sequences, split_of)
+    else:
+        split_of = make_splits(names, sequences, manifest.split_shares, manifest.seed)
+        ways = ["blocks of time, with the last frames held out"] if sequences else []
+        if sum(map(len, sequences.values())) < len(names):
+            ways.append(f"drawn with seed {manifest.seed}")
+        remarks.append(f"Splits: {'; other photos '.join(ways)}, since no folder, list or column names them")
+    sequence_of = {frame: sequence for sequence, frames in sequences.items() for frame in frames}
+    source_of = {source.name: source for source in sources}
+    order = [name for name in names if name not in sequence_of] + list(sequence_of)
+    kept = [
+        replace(source_of[name], split=split_of[name], sequence=sequence_of.get(name))
+        for name in order
+        if name in split_of
+    ]
+    return sorted(kept, key=lambda source: SPLITS.index(source.split)), remarks
+
+
+def _warn_of_mixed_frames(sequences: dict[str, list[str]], split_of: dict[str, str]) -> list[str]:
+    changes = Counter(
+        name for name, frames in sequences.items() for a, b in pairwise(frames) if split_of[a] != split_of[b]
+    )
+    return [
+        f"The stated splits mix neighbouring frames of {name}, so its scores will look too good."
+        for name, count in changes.items()
+        if count > len(SPLITS)
+    ]
+
+
+def _describe_labels(found: LabelCollection, rule: HeadRule) -> list[str]:
     remarks = [f"Labels: {count:,} x {reading}" for reading, count in found.readings.most_common(3)]
-    remarks += [f"Classes: {', '.join(sorted(classes))}"] if classes - {""} else []
-    if len(found.readings) == 1 and found.last:
-        manifest = replace(manifest, format=found.last.format, columns=found.last.columns)
+    if rule.classes - {""}:
+        remarks.append(f"Classes: {', '.join(sorted(rule.classes))}")
+    if rule.people:
+        remarks.append("Boxes: whole people. A head is at its keypoints, or else near the top of its box")
+    left_out = found.left_out + rule.left_out
+    remarks += [f"Not counted: {count:,} {reason}" for reason, count in sorted(left_out.items())]
+    return remarks
+
+
+def _as_understood(manifest: Manifest, found: LabelCollection, labels_root: Path | None) -> Manifest:
+    if len(found.readings) == 1 and found.last_file:
+        manifest = replace(manifest, format=found.last_file.format, columns=found.last_file.columns)
     if labels_root:  # So that a saved manifest never falls back on other labels below the root.
         manifest = replace(manifest, labels=[labels_root.name + ("/{any}" if labels_root.is_dir() else "")])
-    return sources, manifest, [*remarks, f"Splits: {split_rule}", *_body_warning(found)]
-
-
-def _chosen_classes(found: Collection, manifest: Manifest) -> set[str]:
-    counts: Counter[str] = Counter()
-    for _, marks in found.marks.values():
-        for name, count in Counter(marks.classes).items():
-            counts[folded(name)] += count
-    return choose_classes(counts, manifest.classes, next((path for path, _ in found.marks.values()), ""))
-
-
-def _source(name: str, found: Collection, classes: set[str]) -> PhotoSource:
-    path, marks = found.marks.get(name, (None, None))
-    split = found.splits.get(name) or found.photos.split_of(name) or ""
-    source = PhotoSource(name, split, found.photos.root + name, path, NO_HEADS)
-    try:
-        if name in found.errors:
-            raise found.errors[name]
-        with blaming(path or name, "labels"):
-            return replace(source, labels=_labels(marks, classes, name)) if marks else source
-    except GtbuildError as error:
-        return replace(source, error=str(error))
-
-
-def _labels(marks: Marks, classes: set[str], photo: str) -> Labels:
-    counted = {name for name in set(marks.classes) if folded(name) in classes}
-    boxes = marks.boxes[np.array([name in counted for name in marks.classes], bool)]
-    if np.isneginf(boxes[:, 2]).any():
-        raise GtbuildError(
-            f"{photo} has a line, a mask or a crowd region, which is not one head; leave it out with --class"
-        )
-    sizes = box_sizes(boxes[:, 2:])
-    size_wh = None if marks.size_wh is None else np.array(marks.size_wh)
-    return Labels(as_points(boxes[:, :2]), sizes if sizes.any() else None, None, size_wh, marks.relative)
-
-
-def _complete_splits(sources: list[PhotoSource], manifest: Manifest) -> tuple[list[PhotoSource], str]:
-    if stated := sum(bool(source.split) for source in sources):
-        lots, rest = dict[str, str](), len(sources) - stated
-        rule = "as the labels or folders name them" + (f"; {rest:,} photos without one train" if rest else "")
-    else:
-        lots = splits.drawn([source.name for source in sources], manifest.split_shares, manifest.seed)
-        rule = f"drawn with seed {manifest.seed}, since no folder or column names them"
-    sources = [replace(source, split=source.split or lots.get(source.name, "train")) for source in sources]
-    return sorted(sources, key=lambda source: SPLITS.index(source.split)), rule
-
-
-def _body_warning(found: Collection) -> list[str]:
-    sides = [m.boxes[m.boxes[:, 2] > 0, 2:] for _, m in found.marks.values() if not m.relative]
-    width, height = np.concatenate([np.empty((0, 2)), *sides]).T
-    tall = np.count_nonzero(height / 1.8 > width) > len(width) / 2
-    return ["The boxes are tall, like whole people. Their centres are taken as heads."] if tall else []
+    return manifest

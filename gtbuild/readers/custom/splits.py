@@ -1,4 +1,4 @@
-"""Splits from a column, from folder names, or from a seeded draw."""
+"""The words that name splits, and making splits where nothing states them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,41 +6,59 @@ from collections.abc import Mapping, Sequence
 from gtbuild.errors import GtbuildError
 from gtbuild.shards.schema import digest
 
-_SPLIT = re.compile(
-    r"(train|val|test)(?:ing|id|idation)?"
-    r"(?:[_ -]?(?:data|set|images|labels|\d+))?"
-)
+_SPLIT = re.compile(r"(train|val|test)(?:ing|id|idation|idate)?(?:[_ -]?(?:data|set|images|labels|\d+))?")
+_LEAST_TRAINING_SAMPLES = 2
+# The end of a short clip is too like its start to test on. Where there are enough clips, they go whole.
+_SHORT_SEQUENCE_FRAMES = 20
+_ENOUGH_SHORT_SEQUENCES = 5
 
 
 def split_named(word: str) -> str | None:
-    return match[1] if (match := _SPLIT.fullmatch(word.strip().lower())) else None
+    """`train`, `val` or `test`, for words such as `Training`, `valid` and `test_data`."""
+    match = _SPLIT.fullmatch(word.strip().lower())
+    return match[1] if match else None
+
+
+def split_in_words(name: str) -> str | None:
+    """The one split among the words of a name, such as `instances_val2017` or `train_annotations`."""
+    splits = set(filter(None, map(split_named, re.split(r"[\W_]+", name))))
+    return splits.pop() if len(splits) == 1 else None
 
 
 def split_in_name(file_name: str) -> str | None:
-    """As in `instances_val2017.json` and `train_annotations.csv`."""
-    splits = set(filter(None, map(split_named, re.split(r"[\W_]+", file_name.rpartition(".")[0]))))
-    return splits.pop() if len(splits) == 1 else None
+    return split_in_words(file_name.rpartition(".")[0])
 
 
 def split_in_path(folders: Sequence[str]) -> str | None:
     return next(filter(None, map(split_named, folders)), None)
 
 
-def held_out_counts(samples: int, shares: Mapping[str, float]) -> tuple[int, int]:
-    """How many samples are `val` and `test`. Two samples or fewer all train."""
-    val, test = shares.get("val", 0), shares.get("test", 0)
-    if set(shares) - {"val", "test"} or not (min(val, test) >= 0 and val + test < 1):
-        raise GtbuildError("the shares of val and test must add up to less than 1")
-    tests = min(round(test * samples), max(samples - 2, 0))
-    return min(round(val * samples), max(samples - 2 - tests, 0)), tests
-
-
 def in_order(samples: int, shares: Mapping[str, float]) -> list[str]:
-    val, test = held_out_counts(samples, shares)
+    """The split of each of so many samples in a row: a block of `train`, then of `val`, then of `test`."""
+    val_share = shares.get("val", 0)
+    test_share = shares.get("test", 0)
+    if set(shares) - {"val", "test"} or not (min(val_share, test_share) >= 0 and val_share + test_share < 1):
+        raise GtbuildError("the shares of val and test must add up to less than 1")
+    spare = max(samples - _LEAST_TRAINING_SAMPLES, 0)
+    test = min(round(test_share * samples), spare)
+    val = min(round(val_share * samples), spare - test)
     return ["train"] * (samples - val - test) + ["val"] * val + ["test"] * test
 
 
 def drawn(names: Sequence[str], shares: Mapping[str, float], seed: int) -> dict[str, str]:
-    """Each photo's lot depends on its own name, so new photos move at most those at a split's edge."""
+    """Each name's lot depends on that name alone, so new photos move at most those at a split's edge."""
     order = sorted(names, key=lambda name: digest([seed, name]))
     return dict(zip(order, in_order(len(names), shares), strict=True))
+
+
+def make_splits(
+    names: Sequence[str], sequences: Mapping[str, Sequence[str]], shares: Mapping[str, float], seed: int
+) -> dict[str, str]:
+    """Cut each sequence of frames into blocks of time, and draw the split of every other photo."""
+    short = [name for name, frames in sequences.items() if len(frames) < _SHORT_SEQUENCE_FRAMES]
+    whole = drawn(short, shares, seed) if len(short) >= _ENOUGH_SHORT_SEQUENCES else {}
+    split_of: dict[str, str] = {}
+    for sequence, frames in sequences.items():
+        splits = [whole[sequence]] * len(frames) if sequence in whole else in_order(len(frames), shares)
+        split_of.update(zip(frames, splits, strict=True))
+    return split_of | drawn([name for name in names if name not in split_of], shares, seed)

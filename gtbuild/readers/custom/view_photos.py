@@ -2,16 +2,19 @@
 
 import re
 from collections import defaultdict
-from functools import lru_cache
+from collections.abc import Iterator
 
 from gtbuild.errors import GtbuildError
 from gtbuild.readers.custom.marks import folded
 from gtbuild.readers.custom.photos import Photos
-from gtbuild.readers.custom.table import Table
+from gtbuild.readers.custom.tables.table import Table
+from gtbuild.readers.label_file import check_decoded
 from gtbuild.readers.multi_view.scene_search import unpadded
 
+RowsOf = dict[str, dict[str, list[int]]]  # Rows of the table, by frame and view.
+Pictures = dict[tuple[str, str], str]  # Photos' names, by frame and view.
 
-@lru_cache(maxsize=1 << 16)  # Each row of a table repeats its frame and view.
+
 def name_key(name: str) -> str:
     return unpadded(folded(name))
 
@@ -22,42 +25,51 @@ def _number(name: str) -> str:
     return unpadded(digits[0]) if len(digits) == 1 else name_key(name)
 
 
-def find_pictures(
-    table: Table, rows_of: dict[str, dict[str, list[int]]], views: list[str], photos: Photos, path: str
-) -> dict[tuple[str, str], str]:
+def find_pictures(table: Table, rows_of: RowsOf, views: list[str], photos: Photos, path: str) -> Pictures:
     """The photo of each frame and view: from a column, or by the one naming that fits most of them."""
-    if "image" in table.roles:
-        cells = table.cells("image")
-        named = {
-            (f, v): photos.named(cells[rows[0]], path) for f in rows_of for v, rows in rows_of[f].items()
-        }
-        return {key: photo for key, photo in named.items() if photo}
+    if "image" in table.texts:
+        return _from_column(table, rows_of, photos, path)
     for simplify in (name_key, _number):
-        frame_of, view_of = ({simplify(name): name for name in names} for names in (rows_of, views))
-        namings: dict[tuple[bool, bool], dict[tuple[str, str], list[str]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
+        frame_of = {simplify(name): name for name in rows_of}
+        view_of = {simplify(name): name for name in views}
+        if len(frame_of) < len(rows_of) or len(view_of) < len(views):
+            continue
+        namings: dict[str, dict[tuple[str, str], set[str]]] = defaultdict(lambda: defaultdict(set))
         for photo in photos.names:
-            *folders, stem = photo.rpartition(".")[0].split("/")
-            cuts = [(True, folders[-1], stem)] if folders else []
-            cuts += [(False, stem[: cut.start()], stem[cut.end() :]) for cut in re.finditer(r"[_ -]", stem)]
-            for by_folder, *halves in cuts:
-                for view_first in (True, False):
-                    view, frame = map(simplify, halves if view_first else halves[::-1])
-                    if view in view_of and frame in frame_of:
-                        namings[by_folder, view_first][frame_of[frame], view_of[view]].append(photo)
-        best = sorted(namings.values(), key=len, reverse=True)
-        if (
-            best
-            and {view for _, view in best[0]} == set(views)
-            and len(view_of) == len(views)
-            and len(frame_of) == len(rows_of)
-        ):
-            if any(len(set(found)) > 1 for found in best[0].values()) or (
-                len(best) > 1 and len(best[1]) == len(best[0])
-            ):
-                raise GtbuildError(
-                    "its frames and views fit the photos' names in two ways; add an `image` column"
-                )
-            return {key: found[0] for key, found in best[0].items()}
+            for naming, view, frame in _readings(photo):
+                if simplify(view) in view_of and simplify(frame) in frame_of:
+                    namings[naming][frame_of[simplify(frame)], view_of[simplify(view)]].add(photo)
+        best = max(namings.values(), key=len, default={})
+        ties = sum(len(naming) == len(best) for naming in namings.values())
+        if {view for _, view in best} != set(views):
+            continue
+        if ties > 1 or any(len(found) > 1 for found in best.values()):
+            raise GtbuildError(
+                "its frames and views fit the photos' names in two ways; add an `image` column"
+            )
+        return {key: found.pop() for key, found in best.items()}
     return {}
+
+
+def _from_column(table: Table, rows_of: RowsOf, photos: Photos, path: str) -> Pictures:
+    column = table.texts["image"]
+    check_decoded(" ".join(column.values))
+    photos.note_references(column.values)
+    pictures = {}
+    for frame, views in rows_of.items():
+        for view, rows in views.items():
+            photo = photos.named(column.values[column.codes[rows[0]]], path)
+            if photo:
+                pictures[frame, view] = photo
+    return pictures
+
+
+def _readings(photo: str) -> Iterator[tuple[str, str, str]]:
+    """Each way to read a photo's path as a view and a frame: the naming, the view and the frame."""
+    *folders, stem = photo.rpartition(".")[0].split("/")
+    if folders:
+        yield "VIEW/FRAME", folders[-1], stem
+        yield "FRAME/VIEW", stem, folders[-1]
+    for cut in re.finditer(r"[_ -]", stem):
+        yield "VIEW_FRAME", stem[: cut.start()], stem[cut.end() :]
+        yield "FRAME_VIEW", stem[cut.end() :], stem[: cut.start()]

@@ -13,7 +13,8 @@ def read_jhu(path: str) -> Labels:
     check_head_count(len(lines))
     rows = []
     for number, line in enumerate(lines, 1):
-        if not (cells := line.split()):
+        cells = line.split()
+        if not cells:
             continue
         try:
             x, y, width, height = map(float, cells[:4])

@@ -1,7 +1,8 @@
-"""MATLAB files of any version: UCF-QNRF, UCF_CC_50, NWPU-Crowd and ShanghaiTech."""
+"""MATLAB files of any version: UCF-QNRF, UCF_CC_50, NWPU-Crowd, ShanghaiTech and Mall."""
+
+from typing import Any
 
 import numpy as np
-from pymatreader import read_mat
 
 from gtbuild.errors import GtbuildError
 from gtbuild.points import as_points
@@ -10,9 +11,19 @@ from gtbuild.readers.single_view.matlab_check import check_matlab
 from gtbuild.records import Labels
 
 
-def read_matlab(path: str) -> Labels:
+def load_variables(path: str) -> dict[str, Any]:
+    from pymatreader import read_mat  # It imports SciPy, which other formats do without.
+
     check_matlab(read_bytes(path))
-    variables = read_mat(path)
+    return read_mat(path)
+
+
+def read_matlab(path: str) -> Labels:
+    return Labels(points_of(load_variables(path)))
+
+
+def points_of(variables: dict[str, Any]) -> np.ndarray:
+    """The (N, 2) points in the file of one photo."""
     arrays = [value for value in variables.values() if isinstance(value, np.ndarray)]
     if len(arrays) > 1:  # Beside others, two lone numbers are likelier the photo's size than a head.
         arrays = [array for array in arrays if array.shape[1:] == (2,)]
@@ -25,4 +36,16 @@ def read_matlab(path: str) -> Labels:
         points = arrays[0]
     else:
         raise GtbuildError("has no `annPoints`, no `image_info`, and not exactly one N x 2 array")
-    return Labels(as_points([] if points is None else points))
+    return as_points([] if points is None else points)
+
+
+def frames_of(variables: dict[str, Any]) -> list[np.ndarray] | None:
+    """The (N, 2) points of each frame, where a cell array `frame` holds a struct with `loc` for each."""
+    frames = variables.get("frame")
+    if isinstance(frames, dict):  # A cell array of one.
+        frames = [frames]
+    if not isinstance(frames, list) or not all(
+        isinstance(frame, dict) and "loc" in frame for frame in frames
+    ):
+        return None
+    return [as_points([] if frame["loc"] is None else frame["loc"]) for frame in frames]

@@ -10,24 +10,33 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-import h5py
-
 from gtbuild.errors import GtbuildError
 from gtbuild.limits import MAX_LABEL_FILE_BYTES
 from gtbuild.readers.label_file import check_unpacked_size
 
 _HEADER_BYTES = 128
-_MATRIX, _COMPRESSED = 14, 15
-_PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
-_CELL, _STRUCT, _TEXT, _NUMERIC = 1, 2, 4, range(6, 16)
+_HDF5_VERSION = 2  # The header's major version in what MATLAB calls v7.3.
+# The types of data element.
+_MATRIX = 14
+_COMPRESSED = 15
+_PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}  # Numbers and text.
+# The classes of matrix.
+_CELL = 1
+_STRUCT = 2
+_TEXT = 4
+_NUMERIC = range(6, 16)
 _COMPLEX_FLAG = 0x800
 
 
 def check_matlab(data: bytes) -> None:
+    """Refuse a file whose stated types and sizes do not fit its bytes, or that unpacks past the limit."""
     if 0 in data[:4]:  # Version 4, which is read in Python.
         return
     order = "<" if data[126:128] == b"IM" else ">"
-    if struct.unpack_from(f"{order}H", data, 124)[0] >> 8 == 2:
+    (version,) = struct.unpack_from(f"{order}H", data, 124)
+    if version >> 8 == _HDF5_VERSION:
+        import h5py
+
         with h5py.File(io.BytesIO(data)) as file:
             file.visititems(lambda _, item: check_unpacked_size(getattr(item, "nbytes", 0)))
         return
@@ -35,7 +44,8 @@ def check_matlab(data: bytes) -> None:
     for kind, body in _elements(memoryview(data)[_HEADER_BYTES:], order, padded=False):
         if kind == _COMPRESSED:
             unpacked = zlib.decompressobj().decompress(body, MAX_LABEL_FILE_BYTES - total + 1)
-            check_unpacked_size(total := total + len(unpacked))
+            total += len(unpacked)
+            check_unpacked_size(total)
             ((kind, body),) = _elements(memoryview(unpacked), order)
         _check_matrix(kind, body, order)
 
@@ -44,7 +54,8 @@ def _elements(data: memoryview, order: str, padded: bool = True) -> Iterator[tup
     at = 0
     while at < len(data):
         kind, size = struct.unpack_from(f"{order}II", data, at)
-        if small := kind >> 16:  # Type, size and up to four bytes in one word pair.
+        small = kind >> 16  # A small element packs its size beside its type, and has up to four bytes.
+        if small:
             _require(small <= 4)
             yield kind & 0xFFFF, data[at + 4 : at + 4 + small]
             at += 8

@@ -9,6 +9,7 @@ from gtbuild.manifest import SPLITS, Manifest
 from gtbuild.readers import layout
 from gtbuild.readers.label_file import read_text
 from gtbuild.readers.single_view.jhu import read_jhu
+from gtbuild.readers.single_view.mall import find_mall_frames
 from gtbuild.readers.single_view.matlab import read_matlab
 from gtbuild.readers.single_view.nwpu import read_nwpu
 from gtbuild.records import NO_HEADS, NO_LABELS, NO_PHOTO, Labels, PhotoSource, Skipped
@@ -17,6 +18,7 @@ READERS: dict[str, Callable[[str], Labels]] = {"mat": read_matlab, "jhu": read_j
 
 
 def read_labels(source: PhotoSource, label_format: str) -> Labels:
+    """The labels that came with a photo, or those in its own file."""
     if source.error:
         raise GtbuildError(source.error)
     if source.labels is not None:
@@ -29,16 +31,21 @@ def read_labels(source: PhotoSource, label_format: str) -> Labels:
 def find_photos(
     manifest: Manifest, root: Path, labels_root: Path | None, unlabelled: str | None, skipped: Skipped
 ) -> list[PhotoSource]:
-    """Return the photos in data set order. No photo or label file is opened."""
-    if manifest.format not in READERS:
-        raise GtbuildError(f"{manifest.name}: format {manifest.format!r} is none of {', '.join(READERS)}")
+    """Return the photos in data set order. No photo is opened, and no label file of a single photo."""
+    formats = [*READERS, "mall"]
+    if manifest.format not in formats:
+        raise GtbuildError(f"{manifest.name}: format {manifest.format!r} is none of {', '.join(formats)}")
     files = layout.list_files(root, manifest)
     images, labels = _match(manifest, files, root, labels_root)
+    if manifest.format == "mall":
+        return find_mall_frames(manifest, list(images.values()), min(labels.values()).path, skipped)
     listed = _listed_splits(manifest, files, root)
     photos: list[PhotoSource] = []
     for key in sorted(images, key=lambda key: natural_key(key[1])):
-        image, label = images[key], labels.pop(key, None)
-        split = listed.pop(key[1], None) if manifest.split_lists else key[0] or "train"
+        image = images[key]
+        label = labels.pop(key, None)
+        folder_split, identifier = key
+        split = listed.pop(identifier, None) if manifest.split_lists else folder_split or "train"
         if split is None:
             skipped.add("photos in no split's list", image.name)
         elif label is None and split in manifest.unlabelled_splits:
@@ -47,12 +54,11 @@ def find_photos(
             skipped.add(NO_LABELS, image.name)
         else:
             split = manifest.split_of.get(split, split)
-            fold = _fold(key[1], len(photos), manifest.folds)
-            photos.append(
-                PhotoSource(
-                    image.name, split, image.path, label and label.path, None if label else NO_HEADS, fold
-                )
-            )
+            fold = _fold(identifier, len(photos), manifest.folds)
+            if label:
+                photos.append(PhotoSource(image.name, split, image.path, label.path, fold=fold))
+            else:
+                photos.append(PhotoSource(image.name, split, image.path, None, NO_HEADS, fold))
     for label in sorted(labels.values()):
         skipped.add(NO_PHOTO, label.name)
     for identifier in sorted(listed.keys() - {key[1] for key in labels}):
@@ -63,7 +69,10 @@ def find_photos(
 
 def _fold(identifier: str, position: int, folds: int) -> int | None:
     """By the photo's own number where it has one, so that a missing photo moves no other."""
-    return (int(identifier) - 1 if identifier.isdecimal() else position) % folds if folds else None
+    if not folds:
+        return None
+    number = int(identifier) - 1 if identifier.isdecimal() else position
+    return number % folds
 
 
 def _match(

@@ -74,7 +74,7 @@ def _marked(job: Job, source: PhotoSource, kind: str) -> np.ndarray:
     photo = load_photo(source.image_file, SIDE_PX)
     labelled_as_stored = job.manifest.label_frame == "stored"
     shape_hw = photo.stored_shape_hw if labelled_as_stored else photo.original_shape_hw
-    points_xy = in_pixels(read_labels(source, job.manifest.format), shape_hw, source.name).points_xy
+    points_xy = in_pixels(read_labels(source, job.manifest.format), photo, job.manifest).points_xy
     if kind == "outside_points":
         points_xy = points_xy[~inside(points_xy, shape_hw)]
     else:

@@ -1,0 +1,134 @@
+"""Recognising the frames of a fixed camera, by their numbered names and by what they show.
+
+Numbers alone prove nothing: most data sets number unrelated photos. A fixed camera repeats its background, so
+the fine detail of neighbouring frames correlates. Only a few frames of each series of names are opened.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from gtbuild.errors import GtbuildError
+from gtbuild.files import natural_key
+from gtbuild.fingerprint import THUMBNAIL_SIDE
+from gtbuild.images import load_photo
+
+_LEAST_FRAMES = 4
+_PAIRS_TO_TRY = 9
+_ALIKE_SHARE = 2 / 3
+# Frames of Mall, PETS2009 and a beach camera correlate by 0.47 or more; unrelated photos mostly by under 0.1.
+_LEAST_CORRELATION = 0.3
+_BLUR_SIGMA_PX = 2  # In the thumbnail. What is coarser, such as sky above ground, unrelated photos share too.
+_NUMBER = re.compile(r"\d+")
+_NOT_OF_THE_NAME = re.compile(
+    r"\.rf\.[0-9a-f]+(?=\.)|(?<![^/])[0-9a-f]{8}-(?=\D)"
+)  # Roboflow's, Label Studio's.
+
+
+def find_sequences(root: str, names: Sequence[str], tracked: Collection[str] = ()) -> dict[str, list[str]]:
+    """Return the frames of each sequence in the order of time, by a name such as `cam1/frame_#.jpg`.
+
+    `tracked` photos have labels from a video format, and so are frames whatever they show.
+    """
+    looks = _Looks(root)
+    series = defaultdict(list)
+    for name in sorted(names, key=lambda name: natural_key(_NOT_OF_THE_NAME.sub("", name))):
+        if _numbers(name):
+            series[_pattern(name)].append(name)
+    parts = [part for frames in series.values() for part in _by_camera(frames, looks)]
+    cameras: list[list[str]] = []
+    for frames in sorted(parts, key=len, reverse=True):
+        if len(frames) >= _LEAST_FRAMES:
+            if frames[0] not in tracked and not looks.mostly_alike(list(pairwise(frames))):
+                continue
+        elif not any(_file_pattern(frames[0]) == _file_pattern(camera[0]) for camera in cameras):
+            continue
+        # One camera's frames may lie in several folders, such as one for each day or each split.
+        same_camera = next((camera for camera in cameras if looks.alike(frames[0], camera[0])), None)
+        if same_camera:
+            same_camera += frames
+        elif len(frames) >= _LEAST_FRAMES:
+            cameras.append(list(frames))
+    sequences: dict[str, list[str]] = {}
+    for frames in sorted(map(_in_order_of_time, cameras), key=lambda frames: natural_key(frames[0])):
+        pattern = _pattern(frames[0])
+        sequences[frames[0] if pattern in sequences else pattern] = frames
+    return sequences
+
+
+def _file_name(name: str) -> str:
+    return _NOT_OF_THE_NAME.sub("", name).rpartition("/")[2]
+
+
+def _numbers(name: str) -> list[str]:
+    return _NUMBER.findall(_file_name(name))
+
+
+def _file_pattern(name: str) -> str:
+    return _NUMBER.sub("#", _file_name(name))
+
+
+def _pattern(name: str) -> str:
+    folder, slash, _ = name.rpartition("/")
+    return folder + slash + _file_pattern(name)
+
+
+def _in_order_of_time(frames: list[str]) -> list[str]:
+    """By the files' names, or folder after folder where each folder counts anew."""
+    names_differ = len(set(map(_file_name, frames))) == len(frames)
+    if names_differ:
+        return sorted(frames, key=lambda name: natural_key(_file_name(name)))
+    return sorted(frames, key=lambda name: natural_key(_NOT_OF_THE_NAME.sub("", name)))
+
+
+def _by_camera(frames: list[str], looks: "_Looks") -> Iterator[list[str]]:
+    """Split a series at a number that tells cameras apart, as the first one does in `cam2_0041.jpg`."""
+    numbers = [_numbers(name) for name in frames]
+    for position in range(len(numbers[0])):
+        groups = defaultdict(list)
+        for name, own in zip(frames, numbers, strict=True):
+            groups[own[position]].append(name)
+        if not 1 < len(groups) <= len(frames) / _LEAST_FRAMES:
+            continue
+        across = [(one[-1], other[0]) for one, other in pairwise(groups.values())]
+        within = [(group[0], group[1]) for group in groups.values() if len(group) > 1]
+        if looks.mostly_alike(within) and not looks.mostly_alike(across):
+            for group in groups.values():
+                yield from _by_camera(group, looks)
+            return
+    yield frames
+
+
+class _Looks:
+    """Compares photos by the fine detail of their thumbnails."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.details: dict[str, np.ndarray] = {}
+
+    def alike(self, one: str, other: str) -> bool:
+        return bool(self._detail(one) @ self._detail(other) >= _LEAST_CORRELATION)
+
+    def mostly_alike(self, pairs: Sequence[tuple[str, str]]) -> bool:
+        sample = pairs[:: (len(pairs) - 1) // _PAIRS_TO_TRY + 1]
+        unlike = 0
+        for pair in sample:
+            unlike += not self.alike(*pair)
+            if len(sample) - unlike < _ALIKE_SHARE * len(sample):
+                return False
+        return True
+
+    def _detail(self, name: str) -> np.ndarray:
+        """A unit vector, or zeros for a photo that is blank or that the build will name as damaged."""
+        if name not in self.details:
+            try:
+                grey = load_photo(self.root + name).grey_thumbnail(THUMBNAIL_SIDE).astype(np.float32)
+            except GtbuildError:
+                grey = np.zeros((THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.float32)
+            detail = (grey - cv2.GaussianBlur(grey, (0, 0), _BLUR_SIGMA_PX)).ravel()
+            self.details[name] = detail / max(float(np.linalg.norm(detail)), 1.0)
+        return self.details[name]

@@ -1,0 +1,160 @@
+"""The splits that a data set states: in its labels, in lists of photos, in `data.yaml`, or by its folders."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gtbuild.errors import GtbuildError, some_of
+from gtbuild.manifest import Manifest
+from gtbuild.photo_files import is_photo
+from gtbuild.readers.custom.photos import Photos
+from gtbuild.readers.custom.splits import split_in_name, split_in_words, split_named
+from gtbuild.readers.label_file import check_decoded, read_text
+from gtbuild.records import Skipped
+
+NO_SPLIT = "photos in no split, where others have one"
+_LINES_TO_TRY = 20
+
+
+@dataclass
+class StatedSplits:
+    photos: Photos
+    manifest: Manifest
+    skipped: Skipped
+    stated: dict[str, str] = field(default_factory=dict)  # By a column, a list or `data.yaml`. These win.
+    implied: dict[str, str] = field(default_factory=dict)  # By the name or the folder of a label file.
+    lists_read: set[str] = field(default_factory=set)
+
+    def split_named(self, word: str) -> str | None:
+        """Also knows the words in the manifest's `split_of`."""
+        own_words = {own.lower(): split for own, split in self.manifest.split_of.items()}
+        return own_words.get(word.strip().lower()) or split_named(word)
+
+    def state(self, photo: str, split: str, implied: bool = False) -> None:
+        splits = self.implied if implied else self.stated
+        if splits.setdefault(photo, split) != split:
+            raise GtbuildError(f"{photo} is in two splits, {splits[photo]} and {split}; keep it in one")
+
+    def read_list(self, path: str, lines: Sequence[str]) -> bool:
+        """Take a split from a list of photos, such as `train.txt`. False if the file is no such list."""
+        split = split_in_name(os.path.basename(path))
+        references = [self._listed_photo(line) for line in lines if line.strip()]
+        first = references[:_LINES_TO_TRY]
+        if not split or None in first or not any(map(self.photos.has_name, filter(None, first))):
+            return False
+        for photo in self._resolve(list(filter(None, references)), path, split):
+            self.state(photo, split)
+        return True
+
+    def read_settings(self, path: str, settings: Any) -> bool:
+        """Take the splits from YOLO's `data.yaml`, or from JSON like it. False if it states none."""
+        if not isinstance(settings, dict):
+            return False
+        photos_of: dict[str, set[str]] = defaultdict(set)
+        for key, entries in settings.items():
+            split = self.split_named(str(key))
+            for entry in entries if isinstance(entries, list) else [entries]:
+                if split and isinstance(entry, str | int):
+                    photos_of[split].update(
+                        self._photos_of_entry(str(entry), path, settings.get("path"), split)
+                    )
+        # YOLO demands a `val`, so a set without one repeats another split there.
+        if photos_of.get("val") in (photos_of.get("train", ()), photos_of.get("test", ())):
+            del photos_of["val"]
+        for split, photos in photos_of.items():
+            for photo in sorted(photos):
+                self.state(photo, split)
+        return any(photos_of.values())
+
+    def complete(self, names: Sequence[str]) -> dict[str, str]:
+        """The split of each of these photos, or nothing if none has one. Photos left without are skipped."""
+        by_folder = self._by_folder(names)
+        found = {
+            name: self.stated.get(name) or self.implied.get(name) or by_folder.get(name) for name in names
+        }
+        splits = {name: split for name, split in found.items() if split}
+        rest = [name for name in names if name not in splits]
+        if not splits:
+            return {}
+        if "train" not in splits.values():  # Only what is held out is stated, so the rest is for training.
+            return splits | dict.fromkeys(rest, "train")
+        self._refuse_unknown_folders(splits, rest)
+        for name in rest:
+            self.skipped.add(NO_SPLIT, name)
+        return splits
+
+    def _by_folder(self, names: Sequence[str]) -> dict[str, str]:
+        folders = {name: name.split("/")[:-1] for name in names}
+        distinct = {folder for own in folders.values() for folder in own}
+        # `train_day` is a split beside `test_night`, but `train_station` alone is a place.
+        by_word = {folder: split_in_words(folder) for folder in distinct}
+        trust_words = len(set(by_word.values()) - {None}) > 1
+        exact = {folder: self.split_named(folder) for folder in distinct}
+        splits = {}
+        for name, own in folders.items():
+            named = [exact[folder] for folder in own] + [by_word[folder] for folder in own if trust_words]
+            if any(named):
+                splits[name] = next(filter(None, named))
+        return splits
+
+    def _refuse_unknown_folders(self, splits: Mapping[str, str], rest: Sequence[str]) -> None:
+        known = {os.path.dirname(name) for name in splits}
+        unknown = sorted({os.path.dirname(name) for name in rest} - known - {""})
+        if unknown:
+            raise GtbuildError(
+                f"{self.photos.root}: other photos have a split, and nothing says which split those in "
+                f"{some_of(unknown)} are. Rename the folder to train, val or test, or move it away. "
+                'A manifest can also name it, as in split_of = { eval = "test" }'
+            )
+
+    def _listed_photo(self, line: str) -> str | None:
+        """The photo that a list's line starts with. None for a row of labels, and empty for a comment."""
+        line = line.strip()
+        if line.startswith("#"):
+            return ""
+        if self.photos.has_name(line) and len(re.findall(r"[\s,;]-?\d", line)) < 2:
+            return line
+        cells = re.split(r"[\s,;]+", line.replace('"', ""))
+        length = next((index + 1 for index, cell in enumerate(cells) if is_photo(cell)), 1)
+        numbers = [cell for cell in cells[length:] if re.fullmatch(r"[-+]?\d*\.?\d+(e[-+]?\d+)?", cell)]
+        is_nwpu_list = len(cells) == 3 and cells[0].isdecimal() and all(len(cell) == 1 for cell in cells[1:])
+        return " ".join(cells[:length]) if len(numbers) < 2 or is_nwpu_list else None
+
+    def _resolve(self, references: Sequence[str], path: str, split: str) -> Iterator[str]:
+        self.photos.note_references(references)
+        for reference in references:
+            photo = self.photos.named(reference, path, split)
+            if photo:
+                yield photo
+            else:
+                check_decoded(reference)
+                self.skipped.add("listed names without a photo", reference)
+
+    def _photos_of_entry(self, entry: str, path: str, base: object, split: str) -> list[str]:
+        """An entry is a folder, a list of photos, or one photo."""
+        check_decoded(entry)
+        place = None if is_photo(entry) else self._locate(entry, os.path.dirname(path), str(base or ""))
+        if place is None:
+            return list(self._resolve([entry], path, split))
+        if os.path.isdir(place):
+            return [name for name in self.photos.names if (self.photos.root + name).startswith(place + "/")]
+        self.lists_read.add(place)
+        lines = read_text(place, self.manifest.encoding).splitlines()
+        return list(self._resolve(list(filter(None, map(self._listed_photo, lines))), place, split))
+
+    def _locate(self, entry: str, folder: str, base: str) -> str | None:
+        """Find a path that may have been written for another machine, by dropping its first folders."""
+        parts = [
+            part for part in f"{base}/{entry}".replace("\\", "/").split("/") if part not in ("", ".", "..")
+        ]
+        for dropped in range(len(parts)):
+            if dropped and split_named(parts[dropped - 1]):
+                break  # `images` is not `valid/images`.
+            for start in (folder, self.photos.root, os.path.dirname(self.photos.root[:-1])):
+                place = os.path.join(start, *parts[dropped:]).replace(os.sep, "/")
+                if os.path.exists(place):
+                    return place
+        return folder if entry.strip("/") == "." else None

@@ -1,0 +1,1 @@
+"""Tables of labels: CSV files, plain text and workbooks."""

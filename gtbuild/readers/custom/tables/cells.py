@@ -1,0 +1,103 @@
+"""Text files and workbooks as rows of cells."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from gtbuild.errors import GtbuildError
+from gtbuild.files import suffix_of
+from gtbuild.limits import MAX_TABLE_COLUMNS
+from gtbuild.readers.custom.marks import NotLabelsError
+from gtbuild.readers.custom.tables.header import is_known_header
+from gtbuild.readers.custom.tables.numbers import as_number
+from gtbuild.readers.label_file import check_unpacked_size, open_text, read_bytes
+
+TEXT_SUFFIXES = ("csv", "tsv", "txt")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, "xlsx", "xlsm", "xls", "ods")
+FIRST_BLOCK_CHARACTERS = 2**18  # It shows the layout. Most tables end within it.
+BLOCK_CHARACTERS = 2**20
+_DELIMITERS = ("\t", ";", ",", "|", " ")
+_EXCEL_ROWS = 2**20
+
+Rows = list[list[str]]
+
+
+@dataclass
+class Sheet:
+    """A table's first rows, and the text of the rest in blocks of whole rows."""
+
+    rows: Rows
+    title: str = ""
+    delimiter: str = ","
+    blocks: Iterator[str] = field(default_factory=lambda: iter(()))
+
+
+def open_sheets(path: str, encoding: str) -> list[Sheet]:
+    """The one sheet of a text file, or those of a workbook. A hidden sheet has no rows."""
+    if suffix_of(path) in ("xls", "ods"):
+        raise GtbuildError("is a kind of workbook that gtbuild does not read; save it as .xlsx or .csv")
+    if suffix_of(path) in ("xlsx", "xlsm"):
+        return _workbook_sheets(read_bytes(path))
+    blocks = _text_blocks(path, encoding)
+    text = next(blocks, "")
+    if "\0" in text:
+        raise NotLabelsError("is not text in UTF-8; name its encoding, as in --encoding utf-16-le")
+    lines = [line[:10_000] for line in text.splitlines() if line.strip()][:30]
+    delimiter = max(_DELIMITERS, key=lambda delimiter: _merit(lines, delimiter))
+    return [Sheet(split_rows(text, delimiter), "", delimiter, blocks)]
+
+
+def _text_blocks(path: str, encoding: str) -> Iterator[str]:
+    with open_text(path, encoding) as file:
+        block = file.read(FIRST_BLOCK_CHARACTERS)
+        while block:
+            block += file.readline()
+            for _ in range(100):  # A quoted cell may go on in the next lines.
+                if '"' in block and block.count('"') % 2:
+                    block += file.readline()
+            yield block
+            block = file.read(BLOCK_CHARACTERS)
+
+
+def _merit(lines: list[str], delimiter: str) -> tuple[int, int, int]:
+    """The right delimiter shows a header first. Else it puts most digits into numbers, with fewest cuts."""
+    rows = [split_rows(line, delimiter)[0] if delimiter in line else [] for line in lines]
+    rows = [row if len(row) > 1 else [] for row in rows]
+    numbers = [[cell for cell in row if as_number(cell) is not None] for row in rows]
+    digits = sum(map(str.isdigit, "".join(map("".join, numbers))))
+    if not digits:  # In a header alone, any other delimiter beats the space.
+        return -len(rows), 0, 0 if delimiter == " " else sum(map(bool, rows))
+    headers = (index for index, row in enumerate(rows) if row and not numbers[index] and is_known_header(row))
+    return -next(headers, len(rows)), digits, -sum(bool(cell) for row in rows for cell in row)
+
+
+def split_rows(text: str, delimiter: str) -> Rows:
+    lines = (line.strip(" \n") + "\n" for line in io.StringIO(text))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return [[cell.strip() for cell in row[:MAX_TABLE_COLUMNS]] for row in reader]
+
+
+def _workbook_sheets(data: bytes) -> list[Sheet]:
+    import openpyxl
+
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        check_unpacked_size(sum(member.file_size for member in archive.infolist()))
+        # Programs write formulas without results. Those stay formulas, to be refused and not taken as blank.
+        names = [name for name in archive.namelist() if "worksheets/" in name]
+        has_results = any(re.search(rb"</f>\s*<v>[^<]", archive.read(name)) for name in names)
+    sheets = []
+    for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=has_results).worksheets:
+        sheet.reset_dimensions()  # Some programs state a wrong size.
+        rows = islice(sheet.iter_rows(values_only=True), _EXCEL_ROWS if sheet.sheet_state == "visible" else 0)
+        sheets.append(Sheet([list(map(as_cell, row[:MAX_TABLE_COLUMNS])) for row in rows], sheet.title))
+    return sheets
+
+
+def as_cell(value: object) -> str:
+    if isinstance(value, float):  # With an exponent, 1.234 cannot pass for a grouped thousand.
+        return str(int(value)) if value.is_integer() else f"{value:.17e}"
+    return "" if value is None else str(value).strip()

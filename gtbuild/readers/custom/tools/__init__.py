@@ -1,0 +1,1 @@
+"""One reader for each labelling tool. Each recognises its files by their structure."""

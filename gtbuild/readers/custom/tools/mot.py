@@ -1,0 +1,68 @@
+"""MOTChallenge's text files: a row `frame, id, left, top, width, height, ...` for each person in each frame.
+
+Ground truth has nine columns, of which the seventh is 0 for rows that are to be ignored and the eighth is a
+class. Trackers write ten columns, or stop after six or seven.
+"""
+
+from collections.abc import Mapping
+
+from gtbuild.readers.custom.marks import Categories, LabelFile
+from gtbuild.readers.custom.tables.cells import Sheet
+from gtbuild.readers.custom.tables.layout import Layout
+from gtbuild.readers.custom.tables.numbers import as_number
+from gtbuild.readers.custom.tables.photo_rows import marks_by_photo
+from gtbuild.readers.custom.tables.table import read_table
+
+_ROLES = {"frame": 0, "person": 1, "left": 2, "top": 3, "width": 4, "height": 5}
+_FLAG_COLUMN = 6
+_CLASS_COLUMN = 7
+_GROUND_TRUTH_COLUMNS = 9
+_MOST_COLUMNS = 10
+_NO_ID = -1
+_CLASSES = {
+    1: "pedestrian",
+    2: "person on vehicle",
+    3: "car",
+    4: "bicycle",
+    5: "motorbike",
+    6: "other vehicle",
+    7: "static person",
+    8: "distractor",
+    9: "occluder",
+    10: "occluder on the ground",
+    11: "full occluder",
+    12: "reflection",
+    13: "crowd",
+}
+
+
+def is_mot(layout: Layout) -> bool:
+    """Whether a table has no header, only numbers, and starts with a whole frame number and an id."""
+    columns = [cells for cells in layout.columns if any(cells)]
+    if layout.header or not len(_ROLES) <= len(columns) <= _MOST_COLUMNS:
+        return False
+    rows = [[as_number(cell) for cell in row] for row in zip(*columns, strict=True)]
+    keys = [(row[0], row[1]) for row in rows if None not in row and row[0] % 1 == row[1] % 1 == 0]  # type: ignore[operator]
+    with_id = [key for key in keys if key[1] != _NO_ID]
+    # A few broken rows do not make it another format. They are refused by number when it is read.
+    return len(keys) > len(rows) / 2 and len(set(with_id)) >= 0.9 * len(with_id)
+
+
+def read_mot(sheet: Sheet, layout: Layout, class_names: Mapping[int, str]) -> LabelFile:
+    """`class_names` are those of a `labels.txt` beside the file, counted from 0, as CVAT writes it."""
+    width = sum(map(any, layout.columns))
+    layout.roles = dict(_ROLES)
+    if width > _FLAG_COLUMN:
+        layout.roles["ignore"] = _FLAG_COLUMN
+    if _CLASS_COLUMN < width <= _GROUND_TRUTH_COLUMNS:
+        layout.roles["class"] = _CLASS_COLUMN
+    table = read_table(sheet, layout)
+    flags = table.text("ignore")
+    table.texts["ignore"] = Categories([str(as_number(flag) == 0) for flag in flags.values], flags.codes)
+    names = {number + 1: name for number, name in class_names.items()} or _CLASSES
+    classes = table.text("class")
+    named = [names.get(int(as_number(number) or 0), number) for number in classes.values]
+    table.texts["class"] = Categories(named, classes.codes)
+    photos = marks_by_photo(table)
+    first_frame = 0 if any(marks.frame == 0 for marks in photos) else 1
+    return LabelFile("mot", photos, left_out=table.left_out, first_frame=first_frame)
