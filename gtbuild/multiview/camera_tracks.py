@@ -44,6 +44,18 @@ class CameraTracks:
         zoomed_hw = (int(shape_hw[0] * zoom) + 1, WIDTH_PX + 1)  # With room for rounding.
         return cls(zoomed_xy, frame, track, ids, len(points_xy), zoomed_hw)
 
+    def between(self, first: int, end: int) -> Self:
+        """The tracks from frame `first` up to frame `end`."""
+        heads = slice(self.frame_starts[first], self.frame_starts[end])
+        return replace(
+            self,
+            points_xy=self.points_xy[heads],
+            frame=self.frame[heads] - first,
+            track=self.track[heads],
+            given_id=self.given_id[heads],
+            frames=end - first,
+        )
+
     def out_of_step(self, shift: int) -> Self:
         """The same tracks, played backwards from another frame, so that they match no other camera."""
         frame = (shift - self.frame) % self.frames

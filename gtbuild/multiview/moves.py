@@ -127,7 +127,7 @@ def _joint_fit_is_worse(tracks: Tracks, i: int, j: int, side: np.ndarray, rest: 
     apart_px = _SMALLEST_ERROR_PX
     together_px = 0.0
     for frames in (side, rest):
-        heads_i, heads_j = tracks.heads[np.ix_([i, j], tracks.shared(i, j, frames))]
+        heads_i, heads_j = tracks.heads[[i, j]][:, tracks.shared(i, j, frames)]
         errors = errors_px(joint_H, heads_i, heads_j, pixels_per_unit(tracks.shape_hw))
         together_px = max(together_px, float(np.median(errors)))
         apart_px = max(apart_px, tracks.fit(i, j, frames).residuals_px[0])

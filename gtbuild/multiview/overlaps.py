@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from itertools import combinations
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from gtbuild.multiview.camera_tracks import CameraTracks
 from gtbuild.multiview.pair_search import Overlap, PairSearch
+from gtbuild.multiview.walks import count_walkers
 
 # By (i, j), for the homography from camera i to camera j. Each pair of cameras is there in one order.
 Overlaps = dict[tuple[int, int], Overlap]
@@ -20,6 +22,12 @@ _MANY_TRACKS = 20
 _FAR_OVER_CHANCE = 12.0
 _SHARE_BEYOND_TWO_TRACKS = 0.15  # Of the evidence. The two best tracks may have been fitted by chance.
 _LEAST_EVIDENCE = 0.33  # The mean over the heads inside the overlap.
+# Steps prove an overlap if this many walkers, and this share of all walkers in it, move like their partners.
+_FEWEST_WALKERS = 5
+_AGREEING_WALKERS = 0.8
+_FEWEST_DIRECTIONS = 4  # Any two groups that walk along a path move alike, so their steps prove nothing.
+# A homography with this much evidence pairs up much of a crowd. If chance does too, the tracks cannot tell.
+_UNDECIDED_EVIDENCE = 0.5
 _MOST_ROUTES = 3  # Through a third camera.
 # A stretch of frames fails if it has this many tracks, and explains this part of the usual share of heads.
 _SHORTEST_STRETCH = 10
@@ -40,7 +48,19 @@ def find_overlaps(cameras: Sequence[CameraTracks]) -> Overlaps:
     # A small overlap is too hard to search for, but may follow from overlaps that were found later.
     for i, j in pairs:
         _add_through_others(overlaps, cameras, i, j)
+    for i, j in _unconnected_pairs(cameras, overlaps):
+        overlaps |= _search_in_halves(cameras, i, j)
     return overlaps
+
+
+def undecided_pair(cameras: Sequence[CameraTracks], overlaps: Overlaps) -> tuple[int, int] | None:
+    """Two cameras with so few tracks that these could match by chance as well as by an overlap."""
+    for i, j in _unconnected_pairs(cameras, overlaps):
+        source, target = (cameras[number] for number in _smaller_first(cameras, i, j))
+        has_few_tracks = len(np.unique(source.track)) < _MANY_TRACKS
+        if has_few_tracks and PairSearch(source, target).search().evidence > _UNDECIDED_EVIDENCE:
+            return i, j
+    return None
 
 
 def search_overlap(cameras: Sequence[CameraTracks], i: int, j: int) -> Overlaps:
@@ -80,6 +100,30 @@ def unexplained_stretch(cameras: Sequence[CameraTracks], overlaps: Overlaps) -> 
     camera = int((fails * heads).sum(axis=1).argmax())
     failing_frames = np.flatnonzero(fails[camera, stretch_of_frame])
     return camera, int(failing_frames[0]), int(failing_frames[-1])
+
+
+def _unconnected_pairs(cameras: Sequence[CameraTracks], overlaps: Overlaps) -> list[tuple[int, int]]:
+    """The pairs of cameras with heads that no chain of overlaps joins."""
+    overlapping = np.zeros((len(cameras), len(cameras)), bool)
+    for pair in overlaps:
+        overlapping[pair] = True
+    _, group = connected_components(overlapping, directed=False)
+    with_heads = [number for number, camera in enumerate(cameras) if len(camera.frame)]
+    return [(i, j) for i, j in combinations(with_heads, 2) if group[i] != group[j]]
+
+
+def _search_in_halves(cameras: Sequence[CameraTracks], i: int, j: int) -> Overlaps:
+    """A camera that was moved may hide an overlap from the search, but not in both halves of the time."""
+    source, target = _smaller_first(cameras, i, j)
+    frames = cameras[0].frames
+    for first, end in ((0, frames // 2), (frames // 2, frames)):
+        source_half = cameras[source].between(first, end)
+        target_half = cameras[target].between(first, end)
+        if len(source_half.frame) and len(target_half.frame):
+            overlap = _beyond_chance(source_half, target_half, PairSearch.search)
+            if overlap:
+                return {(source, target): overlap}
+    return {}
 
 
 def _smaller_first(cameras: Sequence[CameraTracks], i: int, j: int) -> tuple[int, int]:
@@ -130,16 +174,24 @@ def _beyond_chance(
     search = PairSearch(source, target)
     overlap = method(search)
     nearest, evidence = search.partners(overlap)
-    if evidence.sum() <= _LEAST_EVIDENCE * np.count_nonzero(nearest >= 0):
-        return None
     by_track = np.sort(np.bincount(source.track, evidence))
-    if by_track[:-2].sum() < _SHARE_BEYOND_TWO_TRACKS * evidence.sum():
-        return None
     supporting_tracks = np.count_nonzero(by_track > 0)
+    positions_agree = (
+        evidence.sum() > _LEAST_EVIDENCE * np.count_nonzero(nearest >= 0)
+        and by_track[:-2].sum() >= _SHARE_BEYOND_TWO_TRACKS * evidence.sum()
+    )
+    walkers = count_walkers(search, overlap)
+    steps_agree = (
+        walkers.agreeing >= max(_FEWEST_WALKERS, _AGREEING_WALKERS * walkers.total)
+        and walkers.directions >= _FEWEST_DIRECTIONS
+    )
     for shift in _CHANCE_SHIFTS:
-        by_chance = method(PairSearch(source, target.out_of_step(int(shift * target.frames)))).evidence
-        if overlap.evidence < _OVER_CHANCE * by_chance:
-            return None
-        if overlap.evidence > _FAR_OVER_CHANCE * by_chance and supporting_tracks >= _MANY_TRACKS:
+        if not (positions_agree or steps_agree):
             break
-    return overlap
+        out_of_step = PairSearch(source, target.out_of_step(int(shift * target.frames)))
+        by_chance = method(out_of_step)
+        positions_agree &= overlap.evidence >= _OVER_CHANCE * by_chance.evidence
+        steps_agree &= walkers.agreeing > _OVER_CHANCE * count_walkers(out_of_step, by_chance).agreeing
+        if overlap.evidence > _FAR_OVER_CHANCE * by_chance.evidence and supporting_tracks >= _MANY_TRACKS:
+            break
+    return overlap if positions_agree or steps_agree else None

@@ -9,7 +9,7 @@ from gtbuild.errors import GtbuildError, some_of
 from gtbuild.multiview.camera_tracks import CameraTracks
 from gtbuild.multiview.id_check import separately_numbered
 from gtbuild.multiview.identities import assign_people
-from gtbuild.multiview.overlaps import find_overlaps, unexplained_stretch
+from gtbuild.multiview.overlaps import find_overlaps, undecided_pair, unexplained_stretch
 from gtbuild.records import NO_HEADS, Labels, SceneSource
 
 MAX_MATCHED_CAMERAS = 50  # Every pair is searched, which takes up to a second for a small crowd.
@@ -43,6 +43,13 @@ def with_matched_ids(scene: SceneSource, seen: SeenHeads, remarks: list[str]) ->
                 "such tracks. Run a tracker, on frames that are at most about a second apart"
             )
     overlaps = find_overlaps(cameras)
+    undecided = undecided_pair(cameras, overlaps)
+    if undecided:
+        one, other = (names[number] for number in undecided)
+        raise GtbuildError(
+            f"too few people walk past cameras {one} and {other} to tell whether they see the same ones. "
+            "Give more frames, or give each person one id in all cameras and leave out --match-ids"
+        )
     stretch = unexplained_stretch(cameras, overlaps)
     if stretch:
         moved, first, last = stretch
