@@ -12,6 +12,7 @@ import click
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild.manifest import HOMOGRAPHIES, SCALE_MAPS, SPLITS, find_manifest, shipped_manifests
 from gtbuild.options import Options
+from gtbuild.reports.export.request import FORMATS, ExportOptions
 from gtbuild_cli.build_options import (
     labels_only_options,
     own_data_options,
@@ -191,29 +192,32 @@ def audit(out: Path, views: bool, workers: int | None, **choices: Any) -> None:
 
 @main.command()
 @shards_argument
-@click.option(
-    "--format", "layout", type=click.Choice(["csrnet", "points", "bayesian", "coco"]), required=True
-)
+@click.option("--format", type=click.Choice(FORMATS), required=True, help="`points` is DM-Count's layout.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
 @click.option("--split", type=click.Choice(SPLITS), help="Only this split.")
 @click.option(
+    "--val-share",
+    type=click.FloatRange(0, 0.9),
+    help="Of the training photos, where the shards have no val split.  [default: 0.1; coco, masks: 0]",
+)
+@click.option("--fold", type=int, help="Cross-validation: this fold is the test split.")
+@click.option("--official-split", is_flag=True, help="Keep training photos that are copies of test photos.")
+@click.option(
+    "--crop-size",
+    type=click.IntRange(0),
+    metavar="PX",
+    help="Enlarge photos whose short side is below this.  [default: the code base's crop]",
+)
+@click.option(
     "--head-sizes", is_flag=True, help="bayesian: the head size as third column, not the neighbour distance."
 )
-@click.option("--overwrite", is_flag=True, help="Write into a folder that is not empty, replacing files.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier export. Other files are never replaced.")
 @workers_option
-def export(
-    shards: Path,
-    layout: str,
-    out: Path,
-    split: str | None,
-    head_sizes: bool,
-    overwrite: bool,
-    workers: int | None,
-) -> None:
+def export(shards: Path, overwrite: bool, workers: int | None, **choices: Any) -> None:
     """Write shards out in the layout of another code base."""
-    from gtbuild.reports.export import Export
+    from gtbuild.reports.export.run import Export
 
-    job = Export(shards, split, layout, out, head_sizes, overwrite)
-    with progress("Exporting", len(job.stems)) as advance:
-        heads = job.run(workers, advance)
-    click.echo(f"{out}: {len(job.stems):,} images, {heads:,} heads")
+    job = Export(shards, ExportOptions(**choices), overwrite)
+    with progress("Exporting", len(job.items)) as advance:
+        summary = job.run(workers, advance)
+    click.echo("\n".join(summary))

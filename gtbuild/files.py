@@ -34,7 +34,10 @@ def is_image(path: str) -> bool:
 
 
 def walk(root: Path) -> list[str]:
-    """Return the absolute paths of the files under root, without hidden files and archive litter."""
+    """Return the absolute paths of the files under root, without hidden files and archive litter.
+
+    What gtbuild wrote and is no input is left out too: shards, and the side files of an export.
+    """
     top = os.path.abspath(root)
     if os.path.isfile(top):
         return [Path(top).as_posix()]
@@ -42,9 +45,10 @@ def walk(root: Path) -> list[str]:
     pending = [(top, frozenset([os.path.realpath(top)]))]
     while pending:
         folder, ancestors = pending.pop()
+        left_out = {"__MACOSX", "lost+found", *_side_files_of_export(Path(folder))}
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name.startswith(".") or entry.name in ("__MACOSX", "lost+found"):
+                if entry.name.startswith(".") or entry.name in left_out:
                     continue
                 if not entry.is_dir():
                     found.append(entry.path.replace(os.sep, "/"))
@@ -57,6 +61,17 @@ def walk(root: Path) -> list[str]:
 
 def _holds_shards(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, INDEX_NAME))
+
+
+def _side_files_of_export(folder: Path) -> list[str]:
+    """These only repeat an export's labels, unless someone has edited them."""
+    if not (folder / LEDGER_NAME).exists():
+        return []
+    paths = list(folder.glob("counts_*.csv"))
+    if (folder / "annotations.json").exists():
+        paths += folder.glob("annotations_*.json")
+    written = OutputFolder(folder)
+    return [path.name for path in paths if written.is_ours(path.name)]
 
 
 @contextmanager
@@ -158,7 +173,7 @@ class OutputFolder:
             raise GtbuildError(
                 f"{self.folder}: writing here would replace the input {some_of(inputs)}. Give another --out."
             )
-        foreign = [name for name in taken if not self._is_ours(name)]
+        foreign = [name for name in taken if not self.is_ours(name)]
         if foreign:
             raise GtbuildError(
                 f"{self.folder}: already holds {some_of(foreign)}, which gtbuild did not write, or which "
@@ -174,13 +189,20 @@ class OutputFolder:
 
     def own_files(self) -> list[str]:
         """The files that the ledger names and that may be replaced or removed."""
-        return [name for name in self._hashes if self._is_ours(name) and not self._is_input(name)]
+        return [name for name in self._hashes if self.is_ours(name) and not self._is_input(name)]
+
+    def remove_temporary_files(self) -> None:
+        """A run that was killed leaves these beside the files that it was writing."""
+        for parent in {(self.folder / name).parent for name in self._hashes}:
+            for path in parent.glob(".*.tmp"):
+                if temporary_target(path.name) and _stays_inside(self.folder, path):
+                    path.unlink(missing_ok=True)
 
     def _is_input(self, name: str) -> bool:
         real = Path(os.path.realpath(self.folder / name))
         return not self._inputs.isdisjoint([real, *real.parents])
 
-    def _is_ours(self, name: str) -> bool:
+    def is_ours(self, name: str) -> bool:
         path = self.folder / name
         if not path.is_file() or not _stays_inside(self.folder, path):
             return False

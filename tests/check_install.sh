@@ -3,7 +3,7 @@
 #
 #     tests/check_install.sh wheel|git [PYTHON]
 #
-# TORCH pins a build, as in the Makefile.
+# To test one release of torch, set TORCH to a requirement such as `torch==2.6.0`.
 set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)

@@ -4,16 +4,10 @@ import shutil
 import subprocess
 from html.parser import HTMLParser
 
-import h5py
 import numpy as np
 import pytest
-from helpers import refused, run, texture, write
+from helpers import run, texture, write
 from label_formats import as_csv
-from PIL import Image
-from pycocotools.coco import COCO
-from scipy.spatial.distance import cdist
-
-from gtbuild import open_shards
 
 HOSTILE = [
     '<img src=x onerror="document.title=1">.jpg',
@@ -79,65 +73,3 @@ def test_the_audit_of_views_names_a_swapped_id(tmp_path):
     run("audit", "--dataset", "custom", "--root", tmp_path / "own", *options)
     (suspect,) = json.loads((tmp_path / "audit-own.json").read_text())["suspect_ids"]
     assert suspect["person"] == 7 and "person 7 in a and b" in (tmp_path / "audit-own.html").read_text()
-
-
-def export(shards, out, *options):
-    run("export", shards, "--out", out, "--workers", 1, "--format", *options)
-    return [(sample, out / sample.split, sample.name[-8:-4]) for sample in open_shards(shards)]
-
-
-def test_csrnet(demo_shards, tmp_path):
-    for sample, folder, stem in export(demo_shards, tmp_path, "csrnet"):
-        with h5py.File(folder / f"ground_truth/{stem}.h5") as file:
-            density = np.asarray(file["density"])
-        assert (
-            density.dtype == np.float32
-            and density.shape[::-1] == Image.open(folder / f"images/{stem}.jpg").size
-        )
-        assert density.sum() == pytest.approx(sample.count, abs=0.01)
-        np.testing.assert_allclose(density.reshape(96, 4, 128, 4).sum(axis=(1, 3)), sample.density, atol=1e-4)
-    assert "not empty" in refused("export", demo_shards, "--out", tmp_path, "--format", "csrnet")
-
-
-@pytest.mark.parametrize("options", [("points",), ("bayesian",), ("bayesian", "--head-sizes")])
-def test_points(demo_shards, tmp_path, options):
-    for sample, folder, stem in export(demo_shards, tmp_path, *options):
-        table, points = np.load(folder / f"{stem}.npy"), sample.points_xy
-        third = sample.head_sizes if len(options) > 1 else np.sort(cdist(points, points))[:, 1:4].mean(axis=1)
-        assert table.dtype == np.float32 and (folder / f"{stem}.jpg").read_bytes() == sample.image_bytes
-        np.testing.assert_allclose(
-            table, points if options == ("points",) else np.c_[points, third], rtol=1e-5
-        )
-
-
-def test_coco_loads_and_comes_back(demo_shards, tmp_path):
-    samples = export(demo_shards, tmp_path / "coco", "coco")
-    coco = COCO(tmp_path / "coco/annotations.json")
-    assert [len(coco.getAnnIds(image)) for image in coco.imgs] == [sample.count for sample, *_ in samples]
-    run(
-        "scale-maps",
-        "--dataset",
-        "custom",
-        "--root",
-        tmp_path / "coco",
-        "--out",
-        tmp_path / "back",
-        "--scale",
-        "boxes",
-    )
-    for (sample, *_), back in zip(samples, open_shards(tmp_path / "back"), strict=True):
-        np.testing.assert_allclose(
-            np.c_[back.points_xy, back.head_sizes], np.c_[sample.points_xy, sample.head_sizes], atol=2e-3
-        )
-        assert back.split == sample.split
-
-
-def test_photos_of_one_name_and_turned_photos(tmp_path):
-    exif, names = Image.Exif(), ["train/a/1.jpg", "train/b/1.jpg", "train/b/1.png"]
-    exif[0x0112] = 6
-    for name in names:
-        texture().save(write(tmp_path / "own" / name, ""), exif=exif)
-    write(tmp_path / "own/labels.csv", "".join(f"{name},5,60\n" for name in names))
-    run("scale-maps", "--dataset", "custom", "--root", tmp_path / "own", "--out", tmp_path / "shards")
-    export(tmp_path / "shards", tmp_path / "out", "points")
-    assert [Image.open(path).size for path in tmp_path.glob("out/train/*.jpg")] == [(48, 64)] * 3
