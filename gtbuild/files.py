@@ -12,7 +12,6 @@ import xxhash
 
 from gtbuild.errors import GtbuildError, some_of
 
-IMAGE_SUFFIXES = ("jpg", "jpeg", "png", "bmp", "tif", "tiff", "webp")
 INDEX_NAME = "gtbuild.json"
 LEDGER_NAME = ".gtbuild-files"
 _NUMBER = re.compile(r"\d+")
@@ -27,10 +26,6 @@ def natural_key(name: str) -> tuple[str, str]:
 
 def suffix_of(path: str) -> str:
     return path.rpartition(".")[2].lower()
-
-
-def is_image(path: str) -> bool:
-    return suffix_of(path) in IMAGE_SUFFIXES
 
 
 def walk(root: Path) -> list[str]:
