@@ -76,7 +76,14 @@ TOKENS = [
     b"1.jpg",
     "²".encode(),
 ]
-CPU_SECONDS, MEMORY_BYTES = 10, 3 * 2**30
+SPLIT_FILES = {
+    "data.yaml": "path: .\ntrain: [1.jpg]\ntest: held out.txt\nnames:\n  0: head\n",
+    "test.list": "1.jpg labels/1.txt\n",
+    "splits.json": '{"train": ["1.jpg"], "test": ["b c.jpg"]}',
+    "splits.csv": "image,split\n1.jpg,train\nb c.jpg,test\n",
+}
+CPU_SECONDS = 10
+MEMORY_BYTES = 3 * 2**30
 
 
 def saved(save):
@@ -100,6 +107,20 @@ def cases():
     for tool, write in formats["WRITERS"].items():
         for boxed in (False, True):
             yield tool, {"dataset": "custom", "scale": "knn"}, list(HEADS), write(HEADS, (64, 48), boxed)
+    frames = {f"{number}.jpg": boxes for number, boxes in enumerate(HEADS.values())}
+    own = {"dataset": "custom", "scale": "knn"}
+    for tool, write in formats["ALL_WRITERS"].items():
+        if tool not in formats["WRITERS"]:
+            yield tool, own, list(frames), write(frames, (64, 48), True)
+    yolo = formats["yolo"](HEADS, (64, 48), True)
+    for name, text in SPLIT_FILES.items():
+        yield name, own, list(HEADS), yolo | {name: text, "held out.txt": "./b c.jpg\n"}
+    people = {
+        "l.csv": "image,left,top,width,height,class,ignore\n1.jpg,5,6,9,30,person,0\n1.jpg,1,1,9,9,person,1\n"
+    }
+    yield "people", own | {"boxes": "people"}, list(HEADS), people
+    mall = formats["mall"](frames, (64, 48), False)["video_gt.mat"]
+    yield "mall", {"dataset": "mall", "scale": "knn"}, ["seq_000001.jpg"], {"mall_gt.mat": mall}
     points = np.array(HEADS["1.jpg"])[:, :2]
     for name, data in {
         "mat struct": saved(lambda file: savemat(file, {"image_info": {"location": points, "number": 3}})),

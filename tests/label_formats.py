@@ -176,6 +176,88 @@ def yolo(photos, size_wh, boxed):
     }
 
 
+def _yolo_rows(row, settings=""):
+    """A writer whose rows hold the (x, y) pairs that `row` makes of a box, with any numbers after them."""
+
+    def line(box, size_wh):
+        pairs, more = row(box)
+        return " ".join(map(str, [0, *np.divide(pairs, size_wh).round(9).ravel(), *more])) + "\n"
+
+    return lambda photos, size_wh, boxed: (
+        {"data.yaml": f"names: [head]\n{settings}"}
+        | {f"labels/{_stem(name)}.txt": "".join(line(b, size_wh) for b in photos[name]) for name in photos}
+    )
+
+
+def _outline(box):
+    left, top, right, bottom = _corners(box)
+    return [(left, top), (right, top), (right, bottom), (left, bottom)]
+
+
+def _left_top_size(box):
+    return [*_corners(box)[:2], *box[2:]]
+
+
+def cclabeler(photos, size_wh, boxed):
+    def content(name, boxes):
+        points = [] if boxed else [{"x": x, "y": y} for x, y, *_ in boxes]
+        corners = [dict(zip(("sx", "sy", "ex", "ey"), _corners(b), strict=True)) for b in boxes if boxed]
+        return json.dumps({"img_id": name, "human_num": len(boxes), "boxes": corners, "points": points})
+
+    return {f"jsons/{_stem(name)}.json": content(name, boxes) for name, boxes in photos.items()}
+
+
+def crowdhuman(photos, size_wh, boxed):
+    def line(name, boxes):
+        people = [{"tag": "person", "hbox": _left_top_size(b), "fbox": [0, 0, 9, 40]} for b in boxes]
+        return json.dumps({"ID": _stem(name), "gtboxes": people}) + "\n"
+
+    return {"annotation.odgt": "".join(line(*item) for item in photos.items())}
+
+
+def cvat_masks(photos, size_wh, boxed):
+    mask = '<mask label="head" rle="0, 9" left="{}" top="{}" width="{}" height="{}"/>'
+    images = (
+        f"<image name={quoteattr(name)}>{''.join(mask.format(*_left_top_size(b)) for b in boxes)}</image>"
+        for name, boxes in photos.items()
+    )
+    return {"annotations.xml": f"<annotations>{''.join(images)}</annotations>"}
+
+
+def _tracks(photos):
+    """The boxes of each person by frame number, which is the photo's name."""
+    tracks = {}
+    for name, boxes in photos.items():
+        for person, box in enumerate(boxes, 1):
+            tracks.setdefault(person, {})[int(_stem(name))] = box
+    return tracks
+
+
+def cvat_tracks(photos, size_wh, boxed):
+    shape = '<box frame="{}" outside="0" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>'
+    tracks = (
+        f'<track id="{person}" label="head">{"".join(shape.format(n, *_corners(boxes[n])) for n in boxes)}'
+        "</track>"
+        for person, boxes in _tracks(photos).items()
+    )
+    return {"annotations.xml": f"<annotations>{''.join(tracks)}</annotations>"}
+
+
+def mot(photos, size_wh, boxed):
+    rows = [
+        [frame + 1, person, *_left_top_size(box), 1, -1, -1, -1]
+        for person, boxes in _tracks(photos).items()
+        for frame, box in boxes.items()
+    ]
+    return {"gt/gt.txt": as_csv(rows)}
+
+
+def mall(photos, size_wh, boxed):
+    frames = np.empty((1, len(photos)), object)
+    frames[0] = [{"loc": np.array(boxes)[:, :2]} for boxes in photos.values()]
+    return {"video_gt.mat": _bytes(lambda file: savemat(file, {"frame": frames}))}
+
+
 def _one_file_each(suffix, write):
     return lambda photos, size_wh, boxed: {
         suffix.format(_stem(name)): write(name, b, boxed) for name, b in photos.items()
@@ -215,4 +297,16 @@ WRITERS = {
     "via csv": lambda *arguments: via(*arguments, version="csv"),
     "voc": voc,
     "yolo": yolo,
+}
+# These take photos that are called 0.jpg, 1.jpg and so on.
+ALL_WRITERS = WRITERS | {
+    "yolo pose": _yolo_rows(lambda box: ([box[:2], box[2:], box[:2]], [2]), "kpt_shape: [1, 3]\n"),
+    "yolo polygons": _yolo_rows(lambda box: ([*_outline(box), (_corners(box)[0], box[1])], [])),
+    "yolo oriented": _yolo_rows(lambda box: (_outline(box), [])),
+    "cclabeler": cclabeler,
+    "crowdhuman": crowdhuman,
+    "cvat masks": cvat_masks,
+    "cvat tracks": cvat_tracks,
+    "mot": mot,
+    "mall": mall,
 }

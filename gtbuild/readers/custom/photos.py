@@ -85,6 +85,7 @@ class Photos:
                 self._by_folder[stem, folder].append(name)
         self._root_places = _places(path_parts(self.root)[-2:])
         self._photo_places = _places({folder for _, folder in self._by_folder})
+        self.names_repeat = len(self._by_stem) < len(self.names)  # Then a name alone identifies no photo.
         self._label_places: set[str] = set()
         self._own_file_votes: Counter[tuple[str, str]] = Counter()
         self._shapes: dict[str, tuple[int, int] | None] = {}
@@ -129,6 +130,10 @@ class Photos:
         *folders, last = path_parts(self.label_name(label_file))
         candidates = self._namesakes(last)
         return self._choose(candidates, folders, last.rpartition(".")[0], label_file) if candidates else None
+
+    def is_folder(self, name: str) -> bool:
+        """Whether this is the name of a folder of photos, such as one camera's."""
+        return folded(name) in self._photo_places
 
     def split_of(self, name: str) -> str | None:
         return split_in_path(self._parts[name][:-1])
@@ -176,7 +181,13 @@ class Photos:
     ) -> str | None:
         """Choose among photos of one stem, for a label that names `folders` and `name`."""
         *label_folders, label_name = path_parts(self.label_name(label_file))
+        label_stem = label_name.rpartition(".")[0]
+        split = (
+            split_named(split or "") or split_in_path(folders or label_folders) or split_in_name(label_name)
+        )
         stated_folders = folders or label_folders
+        if self.names_repeat and not folders:  # `cam2.csv` and `test.csv` speak of the folders of that name.
+            stated_folders = label_folders + list(filter(self.is_folder, [label_stem, split or ""]))
         if len(candidates) > _MANY_NAMESAKES:  # Video folders repeat their frames' names.
             stem = stem_of(self._parts[candidates[0]][-1])
             in_a_folder = [self._by_folder.get((stem, folder)) for folder in stated_folders]
@@ -184,8 +195,7 @@ class Photos:
         candidates = [photo for photo in candidates if not self.contradicts(photo, stated_folders)]
         if len(candidates) < 2:
             return next(iter(candidates), None)
-        context = Counter([*label_folders, label_name.rpartition(".")[0], *folders])
-        split = split_named(split or "") or split_in_path(stated_folders) or split_in_name(label_name)
+        context = Counter([*label_folders, label_stem, *folders])
 
         def likeness(photo: str) -> tuple[int, ...]:
             *own_folders, own_name = self._parts[photo]

@@ -6,7 +6,10 @@ from collections.abc import Mapping, Sequence
 from gtbuild.errors import GtbuildError
 from gtbuild.shards.schema import digest
 
-_SPLIT = re.compile(r"(train|val|test)(?:ing|id|idation|idate)?(?:[_ -]?(?:data|set|images|labels|\d+))?")
+_SPLIT = re.compile(
+    r"(train|val|test)(?:ing|id|idation|idate)?"
+    r"(?:[_ -]?(?:data(?:set)?|set|split|images?|imgs?|photos|frames|labels|\d+))?"
+)
 _LEAST_TRAINING_SAMPLES = 2
 # The end of a short clip is too like its start to test on. Where there are enough clips, they go whole.
 _SHORT_SEQUENCE_FRAMES = 20

@@ -17,6 +17,11 @@ from gtbuild.records import Skipped
 
 NO_SPLIT = "photos in no split, where others have one"
 _LINES_TO_TRY = 20
+_HELD_OUT = re.compile(r"(?i)(?<![a-z])(eval(uation)?|h[oe]ld.?out|dev)(?![a-z])")  # Either val or test.
+
+
+def _is_held_out(photo: str) -> bool:
+    return any(map(_HELD_OUT.fullmatch, photo.split("/")[:-1]))
 
 
 @dataclass
@@ -77,10 +82,10 @@ class StatedSplits:
         }
         splits = {name: split for name, split in found.items() if split}
         rest = [name for name in names if name not in splits]
-        if not splits:
-            return {}
-        if "train" not in splits.values():  # Only what is held out is stated, so the rest is for training.
-            return splits | dict.fromkeys(rest, "train")
+        if "train" not in splits.values():
+            self._refuse_unknown_folders(splits, [name for name in rest if _is_held_out(name)])
+            # Where only what is held out is stated, the rest is for training.
+            return splits | dict.fromkeys(rest, "train") if splits else {}
         self._refuse_unknown_folders(splits, rest)
         for name in rest:
             self.skipped.add(NO_SPLIT, name)
@@ -91,7 +96,8 @@ class StatedSplits:
         distinct = {folder for own in folders.values() for folder in own}
         # `train_day` is a split beside `test_night`, but `train_station` alone is a place.
         by_word = {folder: split_in_words(folder) for folder in distinct}
-        trust_words = len(set(by_word.values()) - {None}) > 1
+        named_splits = set(by_word.values()) - {None}
+        trust_words = len(named_splits) > 1 or any(map(_HELD_OUT.search, distinct))
         exact = {folder: self.split_named(folder) for folder in distinct}
         splits = {}
         for name, own in folders.items():
@@ -105,7 +111,7 @@ class StatedSplits:
         unknown = sorted({os.path.dirname(name) for name in rest} - known - {""})
         if unknown:
             raise GtbuildError(
-                f"{self.photos.root}: other photos have a split, and nothing says which split those in "
+                f"{self.photos.root}: nothing says which split the photos in "
                 f"{some_of(unknown)} are. Rename the folder to train, val or test, or move it away. "
                 'A manifest can also name it, as in split_of = { eval = "test" }'
             )

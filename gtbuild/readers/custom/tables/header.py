@@ -27,7 +27,7 @@ _NAMES = {
     "ignore": "ignore ignored isignore iscrowd",
     "split": "split subset set partition",
     "frame": "frame frameid framenumber frameno time timestamp",
-    "view": "view viewid camera cameraid cam",
+    "view": "view viewid camera cameraid cam folder subfolder directory",
     "person": "person personid pid trackid track identity id",
 }
 VIA_SHAPE_COLUMN = "region_shape_attributes"

@@ -25,8 +25,9 @@ from gtbuild.readers.label_file import check_decoded
 
 _ROWS_BEFORE_DATA = 50
 _SAMPLE_ROWS = 2000
-_TOTALS = {"total", "totals", "subtotal", "grand total", "average", "avg", "median", "count", "std", "stdev"}
-_TOTALS_OR_NAMES = {"sum", "mean", "sd", "min", "max"}  # A person, or a photo, may be called Max.
+_TOTALS = {"total", "totals", "subtotal", "grand total"}
+# A person, a class or a photo may be called by one of these.
+_TOTALS_OR_NAMES = {"sum", "count", "mean", "average", "avg", "median", "sd", "std", "stdev", "min", "max"}
 _UNIT = re.compile(r"[(\[]?(px|pixels?|-|)[)\]]?", re.IGNORECASE)
 
 

@@ -22,7 +22,7 @@ from gtbuild.readers.custom.tables import unnamed
 from gtbuild.readers.custom.tables.cells import Sheet
 from gtbuild.readers.custom.tables.header import has_shape, plain
 from gtbuild.readers.custom.tables.layout import Layout
-from gtbuild.readers.custom.tables.numbers import as_whole_number
+from gtbuild.readers.custom.tables.numbers import as_number, as_whole_number
 from gtbuild.readers.custom.tables.table import Table, read_table
 
 _PHOTOS_TO_MEASURE = 40
@@ -37,6 +37,8 @@ def read_photo_table(
     if "image" not in layout.roles:
         # In a photo's own file, small whole numbers are coordinates, whatever the photos are called.
         unnamed.find_photo_column(layout, numbers_may_name=not for_one_photo and "frame" not in layout.roles)
+    if "image" in layout.roles and photos.names_repeat:
+        unnamed.find_folder_column(layout, lambda cell: as_number(cell) is None and photos.is_folder(cell))
     if own_photo:
         layout.roles.pop("frame", None)
     if not for_one_photo and not {"image", "frame"} & layout.roles.keys():

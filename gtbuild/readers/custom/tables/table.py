@@ -114,7 +114,7 @@ class _ColumnReader:
             (block,) = csv.read_csv(
                 pyarrow.py_buffer(data),
                 csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-                csv.ParseOptions(self.delimiter, ignore_empty_lines=False),
+                csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
                 csv.ConvertOptions(
                     column_types=types,
                     include_columns=used,

@@ -1,6 +1,6 @@
 """The roles that a header leaves open. They are set only where the photos allow a single reading."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -40,6 +40,13 @@ def find_photo_column(layout: Layout, numbers_may_name: bool) -> None:
     for column in [-max(with_suffix)[1]] if with_suffix else without_suffix:
         layout.roles = {role: other for role, other in layout.roles.items() if other != column}
         layout.roles["image"] = column
+
+
+def find_folder_column(layout: Layout, is_folder: Callable[[str], bool]) -> None:
+    """Give the role `view` to a column that tells which folder each photo is in, whatever its name."""
+    for column, cells in enumerate(layout.columns):
+        if column not in layout.roles.values() and any(map(is_folder, set(cells))):
+            layout.roles.setdefault("view", column)
 
 
 def settle_width_and_height(layout: Layout, sizes_wh: np.ndarray) -> None:
@@ -111,8 +118,9 @@ def _coordinates(
         near, far = np.hsplit(np.column_stack([numeric[column] for column in columns]), 2)
         largest = sizes_wh * _LARGEST_HEAD_SHARE
         # Far corners lie just past the near ones, and as widths they would be far too large for heads.
-        like_corners = not ((far < near) | (far - near > largest)).any() and (far > largest).any()
-        if like_corners and _fits(far, sizes_wh):
+        are_close = not ((far < near) | (far - near > largest)).any()
+        are_no_widths = (far > largest).any() or np.isnan(largest).all()  # NaN: the photo is not there.
+        if are_close and are_no_widths and _fits(far, sizes_wh):
             return dict(zip(_CORNERS, columns, strict=True))
     raise GtbuildError(
         f"columns {_listed(list(numeric))} hold numbers, and it is unclear which are the coordinates. "

@@ -6,6 +6,8 @@ class. Trackers write ten columns, or stop after six or seven.
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from gtbuild.readers.custom.marks import Categories, LabelFile
 from gtbuild.readers.custom.tables.cells import Sheet
 from gtbuild.readers.custom.tables.layout import Layout
@@ -19,6 +21,7 @@ _CLASS_COLUMN = 7
 _GROUND_TRUTH_COLUMNS = 9
 _MOST_COLUMNS = 10
 _NO_ID = -1
+_LEAST_UNIQUE_SHARE = 0.9
 _CLASSES = {
     1: "pedestrian",
     2: "person on vehicle",
@@ -37,15 +40,21 @@ _CLASSES = {
 
 
 def is_mot(layout: Layout) -> bool:
-    """Whether a table has no header, only numbers, and starts with a whole frame number and an id."""
+    """Whether a table has no header, only numbers, and rows of a frame, an id and a box."""
     columns = [cells for cells in layout.columns if any(cells)]
     if layout.header or not len(_ROLES) <= len(columns) <= _MOST_COLUMNS:
         return False
-    rows = [[as_number(cell) for cell in row] for row in zip(*columns, strict=True)]
-    keys = [(row[0], row[1]) for row in rows if None not in row and row[0] % 1 == row[1] % 1 == 0]  # type: ignore[operator]
-    with_id = [key for key in keys if key[1] != _NO_ID]
+    rows = np.array([[as_number(cell) for cell in cells] for cells in columns], float).T
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    rows = rows[(rows[:, :2] % 1 == 0).all(axis=1) & (rows[:, 4:6] > 0).all(axis=1)]
     # A few broken rows do not make it another format. They are refused by number when it is read.
-    return len(keys) > len(rows) / 2 and len(set(with_id)) >= 0.9 * len(with_id)
+    if len(rows) <= len(columns[0]) / 2:
+        return False
+    frames, ids = rows[rows[:, 1] != _NO_ID, :2].T
+    once_in_a_frame = len(set(zip(frames, ids, strict=True))) >= _LEAST_UNIQUE_SHARE * len(ids)
+    # Ids come back in other frames, or count people. The x of a head in a numbered photo does neither.
+    are_few = len(set(ids)) <= len(ids) / 2 or ids.max() <= len(ids)
+    return bool(once_in_a_frame and (are_few or len(columns) >= _GROUND_TRUTH_COLUMNS))
 
 
 def read_mot(sheet: Sheet, layout: Layout, class_names: Mapping[int, str]) -> LabelFile:

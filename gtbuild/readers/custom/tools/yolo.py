@@ -73,7 +73,8 @@ def read_yolo(text: str, project: YoloProject) -> LabelFile:
 
 
 def _numbers(line: str) -> list[float]:
-    return [float(cell) for cell in line.replace(",", ".").split()]
+    has_decimal_commas = "." not in line and len(line.split()) > 1
+    return [float(cell) for cell in line.replace(",", "." if has_decimal_commas else " ").split()]
 
 
 def _row(line: str, project: YoloProject) -> Classed:

@@ -1,0 +1,319 @@
+"""Own labels are recognised and never guessed: every shape is accounted for, and stated splits hold."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from helpers import run, scale_maps, texture, write
+from label_formats import ALL_WRITERS, as_csv, as_excel
+from PIL import Image
+from test_own_data import SIZE_WH, build, refusal
+
+from gtbuild import open_shards
+from gtbuild.images import load_photo
+from gtbuild.readers.custom.tables import cells
+
+HEAD = [[20, 30]]
+YOLO = "0 .1 .3 .05 .1\n"
+
+
+def folder_with(tmp_path, names):
+    for seed, name in enumerate(names):
+        write(tmp_path / "data" / name, texture(seed, SIZE_WH[::-1]))
+    return tmp_path / "data"
+
+
+def heads_of(samples):
+    return {sample.name: sample.points_xy.astype(float).round(2).tolist() for sample in samples}
+
+
+def table(*names):
+    return "image,x,y\n" + "".join(f"{name},20,30\n" for name in names)
+
+
+def coco(*annotations, category=None):
+    content = {
+        "images": [{"id": 1, "file_name": "a.jpg"}],
+        "categories": [{"id": 1, "name": "head", **(category or {})}],
+        "annotations": [{"image_id": 1, "category_id": 1, **annotation} for annotation in annotations],
+    }
+    return json.dumps(content)
+
+
+def cvat(shapes):
+    return f'<annotations><image name="a.jpg" width="200" height="100">{shapes}</image></annotations>'
+
+
+def labelme(*shapes):
+    keys = ("label", "shape_type", "points")
+    return json.dumps({"shapes": [dict(zip(keys, shape, strict=True)) for shape in shapes]})
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("tool", ALL_WRITERS)
+def test_every_shape_and_file_is_accounted_for(tmp_path, tool, seed):
+    random = np.random.default_rng([seed, *tool.encode()])
+    photos = {
+        f"{number}.jpg": random.uniform((70, 40, 5, 5), (190, 90, 9, 9), (count, 4)).round(1).tolist()
+        for number, count in enumerate(random.integers(2, 9, 6))
+    }
+    missing = f"{random.integers(1, 6)}.jpg"
+    present = [name for name in photos if name != missing]
+    root = folder_with(tmp_path, [*present, "unlabelled.jpg"])
+    strays = {"LICENSE.txt": "1 2\n3 4\n", "camera.json": '{"focal": [1, 2]}'}
+    output, samples = build(root, ALL_WRITERS[tool](photos, SIZE_WH, bool(seed)) | strays)
+
+    assert sorted(sample.name for sample in samples) == present
+    for sample in samples:
+        np.testing.assert_allclose(sample.points_xy, np.array(photos[sample.name])[:, :2], atol=1e-3)
+    assert f"Not counted: {len(photos[missing])} labels whose photo is not there" in output
+    assert len(samples.skipped["labels without a photo"]) == 1
+    assert sorted(samples.skipped["files that are not labels"]) == sorted(strays)
+    assert re.search("without labels.*: unlabelled.jpg", output)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_row_of_a_table_is_accounted_for(tmp_path, seed, monkeypatch):
+    monkeypatch.setattr(cells, "FIRST_BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr(cells, "BLOCK_CHARACTERS", 100)
+    header = ["who", "image", "x", "y", "class"]
+    kinds = [
+        *(["Max", name, 20.5, 30, "head"] for name in ("a.jpg", "a.jpg", "b.jpg", "gone.jpg")),
+        ["Sum", "b.jpg", 120, 30, "head"],
+        ["Ann", "b.jpg", 5, 6, "hat"],
+        ["Ann", "b.jpg", 5, 6, "ignore"],
+        ["Ann", "b.jpg", "", "", ""],
+        ["Total", "", 9, 9, ""],
+        ["# checked"],
+        header,
+    ]
+    random = np.random.default_rng(seed)
+    rows = [kinds[0]] + [kinds[n] for n in random.integers(0, len(kinds), 25) for _ in range(6)]
+    text = as_csv([header, *rows], ",;\t"[seed % 3])
+    output, samples = build(folder_with(tmp_path, ["a.jpg", "b.jpg"]), {"l.csv": text}, "--class", "head")
+    heads = sum(sample.count for sample in samples)
+    assert heads == sum(row[-1] == "head" and row[1] != "gone.jpg" for row in rows)
+    assert heads + sum(map(int, re.findall(r"Not counted: (\d+)", output))) == len(rows)
+
+
+SKELETON = [20, 30, 2, 18, 28, 2, 22, 32, 2, *[0] * 6, *[20, 70, 2] * 12]
+ONE_HEAD = {
+    "coco crowd": {"l.json": coco({"bbox": [15, 25, 10, 10]}, {"bbox": [9, 9, 80, 80], "iscrowd": 1})},
+    "coco polygon": {"l.json": coco({"segmentation": [[15, 25, 25, 25, 25, 35]]})},
+    "coco skeleton": {
+        "l.json": coco({"bbox": [9, 20, 22, 70], "keypoints": SKELETON}, category={"name": "person"})
+    },
+    "coco head box": {
+        "l.json": coco({"bbox": [9, 20, 22, 70], "hbox": [15, 25, 10, 10]}, category={"name": "person"})
+    },
+    "cvat ignore flag": {
+        "l.xml": cvat(
+            '<points label="head" points="20,30"/><box label="head" xtl="1" ytl="1" xbr="90" ybr="90">'
+            '<attribute name="ignore">true</attribute></box>'
+        )
+    },
+    "labelme ignore region": {
+        "a.json": labelme(("head", "point", HEAD), ("Ignore_Region", "linestrip", [[1, 1], [9, 9]]))
+    },
+    "voc head part": {
+        "a.xml": "<annotation><object><name>person</name><part><name>head</name><bndbox><xmin>15</xmin>"
+        "<ymin>25</ymin><xmax>25</xmax><ymax>35</ymax></bndbox></part><bndbox><xmin>9</xmin><ymin>25</ymin>"
+        "<xmax>30</xmax><ymax>95</ymax></bndbox></object></annotation>"
+    },
+    "yolo skeleton": {
+        "data.yaml": "kpt_shape: [17, 3]\nnames: [person]\n",
+        "a.txt": "0 .1 .6 .1 .7 " + " ".join(map(str, np.divide(SKELETON, [200, 100, 1] * 17))),
+    },
+    "yolo with a score": {"a.txt": "0 .1 .3 .05 .1 0.93\n"},
+    "yolo with commas": {"a.txt": "0,0.1,0.3,0.05,0.1\n"},
+    "notes": {"a.txt": YOLO, "notes.txt": "Day 1 2024\nDay 2 2024\n", "README.dataset.txt": "v1 2 3\n4 5\n"},
+    "counts beside the heads": {"l.csv": table("a.jpg"), "counts.csv": "image,count\na.jpg,1\n"},
+    "a photo called total": {"l.csv": "image,x,y,who\na.jpg,20,30,Total\n"},
+    "an annotator called Count": {"l.csv": "who,image,x,y\nCount,a.jpg,20,30\nTotal,,20,30\n"},
+    "an annotator with a hash": {"l.csv": "who,image,x,y\n#2,a.jpg,20,30\n"},
+    "a total on the right": {"l.csv": "image,x,y,,Total,1\na.jpg,20,30\n"},
+    "workbook": {"l.xlsx": as_excel([[], [None, "Image", "X", "Y"], [None, "a.jpg", 20, 30], ["Sum", 1]])},
+    "gbk notes": {"l.csv": "image,x,y,备注\na.jpg,20,30,广场\n".encode("gbk")},
+    "utf-16 json": {"a.json": labelme(("人头", "point", HEAD)).encode("utf-16")},
+}
+
+
+@pytest.mark.parametrize("case", ONE_HEAD)
+def test_the_one_head_is_found(tmp_path, case):
+    assert heads_of(build(folder_with(tmp_path, ["a.jpg"]), ONE_HEAD[case])[1]) == {"a.jpg": HEAD}
+
+
+BODIES = {
+    "yolo": {"a.txt": "0 .1 .55 .08 .6\n"},
+    "table": {"l.csv": "image,xmin,ymin,xmax,ymax\na.jpg,12,25,28,85\n"},
+    "wide, but a person": {"l.json": coco({"bbox": [0, 25, 40, 60]}, category={"name": "Pedestrian"})},
+    "polygon": {"a.json": labelme(("0", "polygon", [[12, 25], [28, 25], [20, 85]]))},
+}
+
+
+@pytest.mark.parametrize("case", BODIES)
+def test_whole_people_need_the_boxes_option(tmp_path, case):
+    root = folder_with(tmp_path, ["a.jpg"])
+    assert "--boxes people" in refusal(root, BODIES[case])
+    (sample,) = build(root, {}, "--boxes", "people", "--scale", "boxes")[1]
+    assert heads_of([sample]) == {"a.jpg": [[20, 29]]} and sample.head_sizes == pytest.approx([8])
+    assert heads_of(build(root, {}, "--boxes", "heads")[1]) == {"a.jpg": [[20, 55]]}
+
+
+def test_mot_sequences_keep_their_own_frames(tmp_path):
+    root = folder_with(tmp_path, [f"MOT-{video}/img1/00000{n}.jpg" for video in ("02", "04") for n in (1, 2)])
+    rows = "1,1,{0},25,16,60,1,1,1\n2,1,{0},35,16,60,1,1,1\n2,2,90,5,16,60,0,7,1\n"
+    files = {"MOT-02/gt/gt.txt": rows.format(12), "MOT-04/gt/gt.txt": rows.format(52)}
+    assert "--boxes" in refusal(root, files | {"MOT-02/det/det.txt": "1,-1,5,5,9,30,0.9\n"})
+    output, samples = build(root, {}, "--boxes", "people")
+    assert sorted(heads_of(samples).values()) == [[[20, 29]], [[20, 39]], [[60, 29]], [[60, 39]]]
+    assert heads_of(samples)["MOT-04/img1/000002.jpg"] == [[60, 39]] and "2 ignore regions" in output
+
+
+REFUSED = {
+    "line": ({"l.xml": cvat('<polyline label="head" points="1,1;9,9"/>')}, "no one place"),
+    "only ignore regions": ({"l.json": coco({"bbox": [1, 1, 9, 9], "ignore": True})}, "--unlabelled empty"),
+    "only a header": ({"a.csv": "x,y\n"}, "--unlabelled empty"),
+    "yolo in pixels": ({"a.txt": YOLO + "0 20 30 5 5\n"}, "row 2"),
+    "pose without its shape": ({"a.txt": "0 .25 .5 .1 .8 .25 .15\n"}, "kpt_shape"),
+    "six numbers that are not MOT": ({"l.txt": "1,120,30,8,8,1\n1,150,60,8,8,1\n"}, "--columns"),
+    "shift-jis name": ({"l.csv": table("a.jpg", "広場.jpg").encode("cp932")}, "--encoding"),
+    "gbk class": ({"l.csv": "image,x,y,class\na.jpg,20,30,人头\n".encode("gbk")}, "--encoding"),
+    "unclosed quote": ({"l.csv": 'image,x,y,note\na.jpg,1,2,"tall\na.jpg,3,4,\na.jpg,5,6,\n'}, "quotation"),
+    "heic": ({"b.heic": b"\0\0\0\x18ftypheic", "l.csv": table("a.jpg", "b.heic")}, "b.heic: is damaged, or"),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_doubt_is_refused_with_its_cause(tmp_path, case):
+    files, cause = REFUSED[case]
+    assert cause in refusal(folder_with(tmp_path, ["a.jpg", "1.jpg"]), files)
+
+
+def test_names_in_a_stated_encoding(tmp_path):
+    root = folder_with(tmp_path, ["広場.jpg"])
+    samples = build(root, {"l.csv": table("広場.jpg").encode("cp932")}, "--encoding", "cp932")[1]
+    assert heads_of(samples) == {"広場.jpg": HEAD}
+
+
+@pytest.mark.parametrize(
+    ("photos", "files"),
+    [
+        (["north/1.jpg", "north/2.jpg"], {"l.csv": table("north/1.jpg", "south/2.jpg")}),
+        (["cam1/1.jpg", "cam1/2.jpg"], {"l.csv": table("cam1/1.jpg", "D:\\cam2\\2.jpg")}),
+        (["north/img/1.jpg", "north/img/2.jpg"], {"north/gt/1.txt": YOLO, "south/gt/2.txt": YOLO}),
+        (["north/1.jpg", "north/2.jpg"], {"north/l.csv": table("1.jpg"), "south/l.csv": table("2.jpg")}),
+        (["cam1/1.jpg", "cam1/2.jpg"], {"l.csv": "camera,image,x,y\ncam1,1.jpg,20,30\ncam2,2.jpg,20,30\n"}),
+        (["cam1/1.jpg", "cam1/2.jpg"], {"l.csv": "folder,image,x,y\ncam1,1.jpg,20,30\ncam2,2.jpg,20,30\n"}),
+        (["a/1.jpg", "a/2.jpg", "b/1.jpg"], {"a.csv": table("1.jpg"), "b.csv": table("2.jpg")}),
+        (["a/1.jpg", "a/2.jpg", "b/1.jpg"], {"l.csv": "clip,image,x,y\na,1.jpg,20,30\nb,2.jpg,20,30\n"}),
+        (["train/1.jpg", "train/2.jpg", "test/1.jpg"], {"train.csv": table(1), "test.csv": table(2)}),
+    ],
+)
+def test_no_label_goes_to_another_folders_photo(tmp_path, photos, files):
+    output, samples = build(folder_with(tmp_path, photos), files)
+    assert heads_of(samples) == {photos[0]: HEAD} and "1 labels without a photo" in output
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"data.yaml": "path: /home/me/set\ntrain: one\nval: two\ntest: [three/]\n"},
+        {"set.yml": "train: a.lst\nval: b.lst\ntest: c.lst\n"}
+        | {"a.lst": "./one/x.jpg\n", "b.lst": "two\\y.jpg\r\n", "c.lst": "/old/three/z.jpg"},
+        {"lists/Train_list.txt": "x.jpg\n", "lists/valid.txt": "y\n", "lists/test.txt": "three/z.jpg 1\n"},
+        {"splits.json": '{"train": ["x.jpg"], "val": ["y.jpg"], "test": ["z.jpg"]}'},
+        {"train.json": '["/a/one/x.jpg"]', "val.json": '["y.jpg"]', "test.json": '["z.jpg"]'},
+        {"which.csv": "file;subset\nx.jpg;Training\ny.jpg;Validation\nz.jpg;Test\n"},
+        {"train.csv": "image,count\nx.jpg,1\n", "val.csv": "image\ny.jpg\n", "test.csv": "z.jpg\n"},
+    ],
+)
+def test_stated_splits_are_obeyed(tmp_path, files):
+    names = ["one/x.jpg", "two/y.jpg", "three/z.jpg"]
+    samples = build(folder_with(tmp_path, names), files | {"l.csv": table(*names)})[1]
+    assert [(s.name, s.split) for s in samples] == list(zip(names, ["train", "val", "test"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("train", "extra"), ("Train_img", "check"), ("crowd_train", "crowd_eval"), ("fit", "holdout")],
+)
+def test_an_unknown_folder_is_never_trained_on(tmp_path, first, second):
+    names = [f"{first}/a.jpg", f"{second}/b.jpg"]
+    assert second in refusal(folder_with(tmp_path, names), {"l.csv": table(*names)})
+
+
+def test_a_turned_photo_listed_at_its_stored_size(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    texture(0, SIZE_WH[::-1]).save(folder_with(tmp_path, ["a.jpg"]) / "a.jpg", exif=exif)
+    samples = build(tmp_path / "data", {"l.xml": cvat('<points points="20,30;50,170"/>')})[1]
+    assert heads_of(samples) == {"a.jpg": [[20, 30], [50, 170]]}
+
+
+@pytest.mark.parametrize(("suffix", "kind"), [("jfif", "JPEG"), ("MPO", "MPO"), ("avif", "AVIF")])
+def test_less_usual_photos(tmp_path, suffix, kind):
+    write(tmp_path / "data/l.csv", table(f"a.{suffix}"))
+    texture().save(tmp_path / f"data/a.{suffix}", kind, quality=95)
+    (sample,) = build(tmp_path / "data", {})[1]
+    assert np.abs(sample.image - np.array(texture(), float)).mean() < 12
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_deep_photos_keep_their_brightness(tmp_path, mode, suffix, bits):
+
+    picture = texture().convert(mode)
+    deep = (np.array(picture, np.uint16) << (bits - 8)) + 1
+    cv2.imwrite(str(tmp_path / f"a.{suffix}"), deep[..., ::-1] if mode == "RGB" else deep)
+    np.testing.assert_array_equal(load_photo(tmp_path / f"a.{suffix}").rgb, picture.convert("RGB"))
+
+
+def test_pillows_size_guard_stays_on():
+    code = (
+        "import io; from PIL import Image; guard = Image.MAX_IMAGE_PIXELS; from gtbuild import images;"
+        "file = io.BytesIO(); Image.new('1', (14000, 14000)).save(file, 'PNG');"
+        "print(images.open_photo(file.getvalue(), 'a').shape_hw, guard == Image.MAX_IMAGE_PIXELS)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "(14000, 14000) True"
+
+
+def write_frames(root, names, background):
+    for number, name in enumerate(names):
+        pixels = np.random.default_rng(background).integers(0, 256, (25, 50), np.uint8).repeat(4, 0)
+        pixels = pixels.repeat(4, 1)
+        pixels[20:60, 5 * number : 5 * number + 20] = 255
+        write(root / name, Image.fromarray(pixels))
+    return names
+
+
+@pytest.mark.parametrize("naming", ["cam{0}/{1}.jpg", "cam{0}_{1:04}.jpg", "{0}/2024-05-01 10.{1:02}.00.png"])
+def test_each_cameras_last_frames_are_its_test(tmp_path, naming):
+    root = tmp_path / "data"
+    first, second = (write_frames(root, [naming.format(c, n) for n in range(10)], c) for c in (1, 2))
+    samples = build(root, {"l.csv": table(*first, *second)})[1]
+    assert [sample.name for sample in samples if sample.split == "test"] == first[8:] + second[8:]
+    assert len({sample.sequence for sample in samples}) == 2 and not samples.copies()
+
+
+def test_numbered_photos_are_no_sequence(shared_data, tmp_path):
+    for number in range(1, 21):
+        photo = shared_data / f"ShanghaiTech/part_B/train_data/images/IMG_{number}.jpg"
+        write(tmp_path / f"data/{number}.jpg", photo.read_bytes())
+    samples = build(tmp_path / "data", {"l.csv": table(*range(1, 21))})[1]
+    assert {sample.sequence for sample in samples} == {None}
+
+
+def test_mall_by_name_and_as_own_data(shared_data, tmp_path):
+    run(*scale_maps(shared_data / "Mall", tmp_path / "named", dataset="mall"))
+    named = open_shards(tmp_path / "named")
+    assert [sample.split for sample in named] == ["train"] * 40 and named[0].labelled_count == 29
+    own = build(shutil.copytree(shared_data / "Mall", tmp_path / "data"), {})[1]
+    assert [sample.split for sample in own] == ["train"] * 32 + ["test"] * 8
+    assert list(heads_of(own).values()) == list(heads_of(named).values())
