@@ -25,19 +25,7 @@ class FrameFinder:
     def photos_of(self, file: LabelFile, path: str, view: str) -> dict[int, str]:
         """The photos of one camera of a label file, by the numbers that the file gives to the frames."""
         series = self._series_of(path, view, several_views=any(marks.view != view for marks in file.photos))
-        if not series or file.first_frame is None:
-            return series
-        if file.frame_count == len(series):  # The photos are the whole video, however they are numbered.
-            return {file.first_frame + position: series[n] for position, n in enumerate(sorted(series))}
-        lowest = min(series)
-        if lowest == 0:
-            return {file.first_frame + number: name for number, name in series.items()}
-        if lowest == 1 and file.first_frame == 0 and file.format == "cvat":
-            raise GtbuildError(
-                f"counts frames from 0, and the photos start at {series[1]}, which could be frame 0 or 1. "
-                "Put all frames of the video there, or export the task from CVAT with its images"
-            )
-        return series
+        return numbered_as(file, series)
 
     def _series_of(self, path: str, view: str, several_views: bool) -> dict[int, str]:
         candidates = list(self.series)
@@ -78,3 +66,20 @@ class FrameFinder:
         if wanted.isdecimal():
             return any(list(map(int, re.findall(r"\d{1,18}", place))) == [int(wanted)] for place in places)
         return wanted in places
+
+
+def numbered_as(file: LabelFile, series: dict[int, str]) -> dict[int, str]:
+    """A series of photos, by the numbers that a label file gives to their frames."""
+    if not series or file.first_frame is None:
+        return series
+    if file.frame_count == len(series):  # The photos are the whole video, however they are numbered.
+        return {file.first_frame + position: series[n] for position, n in enumerate(sorted(series))}
+    lowest = min(series)
+    if lowest == 0:
+        return {file.first_frame + number: name for number, name in series.items()}
+    if lowest == 1 and file.first_frame == 0 and file.format == "cvat":
+        raise GtbuildError(
+            f"counts frames from 0, and the photos start at {series[1]}, which could be frame 0 or 1. "
+            "Put all frames of the video there, or export the task from CVAT with its images"
+        )
+    return series

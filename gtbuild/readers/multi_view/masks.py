@@ -2,8 +2,6 @@
 
 import math
 import os
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,11 +18,11 @@ from gtbuild.files import natural_key, suffix_of
 from gtbuild.images import load_photo
 from gtbuild.photo_files import is_photo
 from gtbuild.readers.label_file import check_unpacked_size
+from gtbuild.readers.multi_view.camera_names import name_number, name_words
 from gtbuild.records import Camera, SceneSource
 
 _PROPORTION_TOLERANCE = 0.02  # A mask may be a rounded smaller copy of the picture.
 _MAX_GREY_SHARE = 0.25  # Soft edges and JPEG leave some grey in a mask. A photo is mostly grey.
-_MASK_WORDS = ("mask", "roi")
 _CACHED_MASKS = 64
 
 
@@ -47,9 +45,9 @@ def with_masks(scene: SceneSource, mask_files: Sequence[str]) -> SceneSource:
         for camera, path in zip(frame.cameras, frame.image_files, strict=False):
             folders[camera] = Path(path).stem if frame.video_frame is not None else Path(path).parent.name
     namings: list[tuple[list[str], Callable[[str], str]]] = [
-        (names, _words),
-        (folders, _words),
-        (names, _number),
+        (names, name_words),
+        (folders, name_words),
+        (names, name_number),
     ]
     fewest_lacking = names
     for spellings, simplify in namings:
@@ -78,18 +76,6 @@ def _only_mask(paths: list[str]) -> str:
     if len(paths) > 1:
         raise GtbuildError(f"{paths[0]}: {paths[1]} is a mask of the same camera; keep one")
     return paths[0]
-
-
-def _words(name: str) -> str:
-    """`Cam_01_mask` and `cam1` are one name."""
-    words = re.findall(r"\d+|[^\W\d_]+", unicodedata.normalize("NFKC", name).casefold())
-    return " ".join(str(int(word)) if word.isdecimal() else word for word in words if word not in _MASK_WORDS)
-
-
-def _number(name: str) -> str:
-    """`view1` and `cam1` are one name."""
-    numbers = [word for word in _words(name).split() if word.isdecimal()]
-    return numbers[0] if len(numbers) == 1 else _words(name)
 
 
 def read_mask(camera: Camera) -> np.ndarray | None:

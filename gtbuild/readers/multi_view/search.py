@@ -9,17 +9,25 @@ from gtbuild.errors import GtbuildError, naming, some_of
 from gtbuild.limits import MAX_VIEWS
 from gtbuild.manifest import Manifest
 from gtbuild.points import inside, move_inside
-from gtbuild.readers.custom import multi_view as own
 from gtbuild.readers.multi_view import cvcs, via_views, wildtrack
 from gtbuild.readers.multi_view.masks import read_mask, with_masks
 from gtbuild.readers.multi_view.scene_search import SceneSearch
 from gtbuild.records import Camera, FrameSource, Labels, SceneSource
 
+_OWN_FORMATS = ("auto", "table", "mot", "cvat")
+
+
+def _find_own_scenes(search: SceneSearch) -> list[SceneSource]:
+    from gtbuild.readers.custom.cameras import scene  # Public data sets need not load FFmpeg.
+
+    return scene.find_scenes(search)
+
+
 _FINDERS: dict[str, Callable[[SceneSearch], list[SceneSource]]] = {
     "cvcs": cvcs.find_scenes,
-    "table": own.find_scenes,
     "via-views": via_views.find_scenes,
     "wildtrack": wildtrack.find_scenes,
+    **dict.fromkeys(_OWN_FORMATS, _find_own_scenes),
 }
 _FRAME_READERS = {"cvcs": cvcs.read_frame, "wildtrack": wildtrack.read_frame}
 

@@ -4,19 +4,34 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gtbuild.errors import GtbuildError
-from gtbuild.readers.custom.marks import folded
+from gtbuild.errors import GtbuildError, some_of
+from gtbuild.readers.custom.cameras.recording import Pictures, name_key
+from gtbuild.readers.custom.frames import FrameFinder
 from gtbuild.readers.custom.photos import Photos
 from gtbuild.readers.custom.tables.table import Table
 from gtbuild.readers.label_file import check_decoded
+from gtbuild.readers.multi_view.camera_names import match_cameras
 from gtbuild.readers.multi_view.scene_search import unpadded
 
 RowsOf = dict[str, dict[str, list[int]]]  # Rows of the table, by frame and view.
-Pictures = dict[tuple[str, str], str]  # Photos' names, by frame and view.
+_MOT_PHOTO_FOLDER = "img1"  # It has this name for every camera.
 
 
-def name_key(name: str) -> str:
-    return unpadded(folded(name))
+def find_series(views: list[str], photos: Photos) -> dict[str, dict[int, str]]:
+    """For each view that has any, its photos by the last number in their names."""
+    series = FrameFinder(photos).series  # By a pattern such as `cam1/frame_#`.
+    places = {
+        pattern: [place for place in pattern.partition("#")[0].split("/") if place != _MOT_PHOTO_FOLDER]
+        for pattern in series
+    }
+    found = {}
+    for view, patterns in match_cameras(views, places).items():
+        found[view] = {number: photo for pattern in patterns for number, photo in series[pattern].items()}
+        if len(found[view]) < sum(len(series[pattern]) for pattern in patterns):
+            raise GtbuildError(
+                f"the frames of camera {view} could be those of {some_of(patterns)}; keep one set"
+            )
+    return found
 
 
 def _number(name: str) -> str:

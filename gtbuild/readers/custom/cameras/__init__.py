@@ -1,0 +1,1 @@
+"""A user's own cameras: their labels, and their photos or videos."""
