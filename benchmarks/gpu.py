@@ -21,18 +21,17 @@ from scipy.io import savemat
 
 from gtbuild.shards.reader import open_shards
 from gtbuild_cli.ground_truth import main as gtbuild
-from gtbuild_models.crops import Batch
-from gtbuild_models.device import Device, default_workers, pick_device
+from gtbuild_models.data.splits import PhotoSplit, choose_split
+from gtbuild_models.engine.device import Device, pick_device
 from gtbuild_models.loop import Trainer
 from gtbuild_models.networks import create_network
-from gtbuild_models.recipe import Recipe
-from gtbuild_models.splits import Split, choose_split
-from gtbuild_models.train import CountingTask
+from gtbuild_models.single_view.recipe import SingleViewRecipe
+from gtbuild_models.single_view.train import CountingTask
 
 PHOTOS, SIZE_WH, HEADS = 32, (1024, 768), 500
 
 
-def made_up_split(folder: Path) -> Split:
+def made_up_split(folder: Path) -> PhotoSplit:
     random, root = np.random.default_rng(0), folder / "data"
     (root / "Train").mkdir(parents=True)
     for number in range(1, PHOTOS + 1):
@@ -44,7 +43,7 @@ def made_up_split(folder: Path) -> Split:
     return choose_split(open_shards(folder / "shards"), 0, None, official=True)
 
 
-def new_task(split: Split, recipe: Recipe, device: Device, workers: int) -> CountingTask:
+def new_task(split: PhotoSplit, recipe: SingleViewRecipe, device: Device, workers: int) -> CountingTask:
     network = create_network("mbttbf-scfb")
     network.backbone.freeze(recipe.frozen_blocks)
     return CountingTask(network, split, recipe, device, workers)
@@ -56,9 +55,10 @@ def plain_step(task: CountingTask) -> Callable[[], None]:
     adam, batches = torch.optim.Adam(task.network.parameters(), task.recipe.backbone_lr), task.batches(0)
 
     def step() -> None:
-        images, bands = next(batches)
+        batch = next(batches)
+        images = batch.images
         channels_first = images.to(task.device.where).permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)
-        loss = task.step(Batch(channels_first, bands)).losses["loss"]
+        loss = task.step(batch._replace(images=channels_first)).losses["loss"]
         adam.zero_grad()
         loss.backward()
         adam.step()
@@ -85,21 +85,23 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--crop", type=int, default=256)
     parser.add_argument("--steps", type=int, default=200)
-    parser.add_argument("--workers", type=int, default=default_workers())
+    parser.add_argument("--workers", type=int, help="Default: as `cli train`")
     options = parser.parse_args()
     if options.device == "cuda" and not torch.cuda.is_available():
         sys.exit("There is no GPU here. --device cpu --batch 8 --crop 128 --steps 10 tries the script.")
     device, fp32 = pick_device(options.device), pick_device(options.device, fp32=True)
-    recipe = Recipe(batch_size=options.batch, crop_px=options.crop, large_crop_share=0, steps=10**6)
+    workers = device.default_workers() if options.workers is None else options.workers
+    torch.backends.cudnn.benchmark = True
+    recipe = SingleViewRecipe(batch_size=options.batch, crop_px=options.crop, large_crop_share=0, steps=10**6)
     with tempfile.TemporaryDirectory() as temporary:
         split = made_up_split(Path(temporary))
-        task = new_task(split, recipe, device, options.workers)
+        task = new_task(split, recipe, device, workers)
         trainer, batches = Trainer(task, recipe, device, Path(temporary), {}), task.batches(0)
-        resident = Batch(*map(device.put, next(batches)))
+        resident = device.put(next(batches))
         steps = (
             lambda: trainer.train_step(next(batches)),
             lambda: trainer.train_step(resident),
-            plain_step(new_task(split, recipe, fp32, options.workers)),
+            plain_step(new_task(split, recipe, fp32, workers)),
         )
         ours, ceiling, plain = (
             options.batch * steps_per_second(each, options.steps, device) for each in steps

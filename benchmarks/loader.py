@@ -25,9 +25,9 @@ import torch
 
 from gtbuild import density_map
 from gtbuild.shards.reader import open_shards
-from gtbuild_models.crops import CROPS_PER_PHOTO, KEPT_PIXELS, CropRounds, batches
-from gtbuild_models.recipe import Recipe
-from gtbuild_models.splits import Subset, choose_split
+from gtbuild_models.data.splits import Subset, choose_split
+from gtbuild_models.single_view.batches import CACHE_PIXELS, CROPS_PER_PHOTO, CropBatches, PhotoSampler
+from gtbuild_models.single_view.recipe import SingleViewRecipe
 
 STRIDE = 4
 
@@ -39,7 +39,7 @@ def write_loose_files(samples: Subset, folder: Path) -> None:
             file["density"] = density_map(sample.points_xy, sample.sigmas_px, sample.shape_hw)
 
 
-def usual_crops(folder: Path, photos: int, recipe: Recipe, per_photo: int) -> Iterator[object]:
+def usual_crops(folder: Path, photos: int, recipe: SingleViewRecipe, per_photo: int) -> Iterator[object]:
     random, side = np.random.default_rng(0), recipe.crop_px
     while True:
         for number in random.permutation(photos):
@@ -63,18 +63,16 @@ def per_second(items: Iterator[object], count: int) -> float:
     return statistics.median(rates[1:])
 
 
-def shard_rate(samples: Subset, recipe: Recipe, kept_pixels: int) -> float:
-    rounds = CropRounds(samples, samples.shards.settings, recipe, STRIDE, kept_pixels)
+def shard_rate(samples: Subset, recipe: SingleViewRecipe, kept_pixels: int) -> float:
+    rounds = CropBatches(PhotoSampler(samples, recipe, kept_pixels), recipe, STRIDE)
     whole_rounds = math.ceil(len(samples) * CROPS_PER_PHOTO / (rounds.steps_per_round * recipe.batch_size))
-    return recipe.batch_size * per_second(
-        batches(rounds, 0, 0, pin=False), whole_rounds * rounds.steps_per_round
-    )
+    return recipe.batch_size * per_second(rounds.from_step(0), whole_rounds * rounds.steps_per_round)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--crop", type=int, nargs="+", default=[Recipe.crop_px, 256])
+    parser.add_argument("--crop", type=int, nargs="+", default=[SingleViewRecipe.crop_px, 256])
     options = parser.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
@@ -83,8 +81,8 @@ def main() -> None:
         write_loose_files(samples, Path(temporary))
         print(f"{len(samples)} photos; crops per second")
         for crop_px in options.crop:
-            recipe = Recipe(crop_px=crop_px, large_crop_share=0)
-            ours, cold = (shard_rate(samples, recipe, kept) for kept in (KEPT_PIXELS, 0))
+            recipe = SingleViewRecipe(crop_px=crop_px, large_crop_share=0)
+            ours, cold = (shard_rate(samples, recipe, kept) for kept in (CACHE_PIXELS, 0))
             usual, shared = (
                 per_second(usual_crops(Path(temporary), len(samples), recipe, each), each * len(samples))
                 for each in (1, CROPS_PER_PHOTO)

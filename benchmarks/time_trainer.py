@@ -8,19 +8,19 @@ from time_ground_truth import data_sets
 
 import gtbuild
 from gtbuild_models.counter import Counter
-from gtbuild_models.device import keep_freed_memory
+from gtbuild_models.data.splits import choose_split
+from gtbuild_models.engine.device import keep_freed_memory
 from gtbuild_models.loop import Trainer
 from gtbuild_models.multiview.counter_stage import CounterStage
-from gtbuild_models.multiview.frame_maps import FrameMaps
 from gtbuild_models.multiview.fusion_stage import FusionStage
 from gtbuild_models.multiview.homography_stage import HomographyStage
-from gtbuild_models.multiview.recipe import FULL, SCENE_RECIPES, WEAK
+from gtbuild_models.multiview.network import MapCache
+from gtbuild_models.multiview.recipe import FULL, RECIPES, WEAK
 from gtbuild_models.multiview.scene_counter import SceneCounter
 from gtbuild_models.multiview.splits import choose_frames
-from gtbuild_models.multiview.stage import Setup
-from gtbuild_models.recipe import Recipe
-from gtbuild_models.splits import choose_split
-from gtbuild_models.train import CountingTask
+from gtbuild_models.multiview.stage import StageSetup
+from gtbuild_models.single_view.recipe import SingleViewRecipe
+from gtbuild_models.single_view.train import CountingTask
 
 STEPS = 10
 cli = partial(command, "cli")
@@ -94,16 +94,16 @@ def rows(scratch, size):
 
 
 def step_rows(counter, scene, single, multi, scratch):
-    device, recipe, network = counter.device, Recipe(steps=1000), scene.network
+    device, recipe, network = counter.device, SingleViewRecipe(steps=1000), scene.network
     counter.network.backbone.freeze(recipe.frozen_blocks)
     task = CountingTask(
         counter.network, choose_split(gtbuild.open_shards(single), 0, None, True), recipe, device, 0
     )
     yield step_row("MBTTBF-SCFB", task, recipe, device, scratch)
     frames = choose_frames(gtbuild.open_shards(multi), 0)
-    full, weak = (Setup(frames, SCENE_RECIPES[model]["default"], device) for model in (FULL, WEAK))
+    full, weak = (StageSetup(frames, RECIPES[model]["default"], device) for model in (FULL, WEAK))
     for name, stage, task in (
-        ("the fusion", "fusion", FusionStage(network, full, FrameMaps(network, device))),
+        ("the fusion", "fusion", FusionStage(network, full, MapCache(network, device))),
         ("the homography network", "homography", HomographyStage(network.homography, full)),
         ("the full counter", "counter", CounterStage(network.counter, full, weak=False)),
         ("the weak counter", "counter", CounterStage(network.counter, weak, weak=True)),

@@ -46,7 +46,7 @@ def evaluate(
 
     shards = open_data(data, views)
     if shards.kind == SCALE_MAPS:
-        from gtbuild_models.evaluate import evaluate as evaluate_run
+        from gtbuild_models.single_view.evaluate import evaluate as evaluate_run
     else:
         from gtbuild_models.multiview.evaluate import evaluate as evaluate_run
     result = evaluate_run(run, shards, split, device, allow_seen, REPORTER)
@@ -54,7 +54,7 @@ def evaluate(
     out = out or (run / "evaluation" if run.is_dir() else run.with_suffix(".evaluation"))
     name = f"{shards.folder.name}-{split}" + (f"-{views}-views" if views else "")
     try:
-        REPORTER.say(f"Wrote {some_of(result.write(out / name))}")
+        REPORTER.say(f"Wrote {some_of(result.write(out, name))}")
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EROFS):
             raise
@@ -69,15 +69,17 @@ def _score_lines(summary: dict[str, Any]) -> Iterator[str]:
     groups += [(f"{row['heads']} heads", row) for row in summary["by_crowd_size"]]
     groups += [(f"by {name}".replace("_", " "), row) for name, row in summary.get("baselines", {}).items()]
     for label, row in groups:
-        nae, size = "-" if row["nae"] is None else f"{row['nae']:.3f}", row.get("images", summary[unit])
+        nae = "-" if row["nae"] is None else f"{row['nae']:.3f}"
+        size = row.get("images", summary[unit])
         yield f"{label:16}{size:7}{row['mae']:9.2f}{row['rmse']:9.2f}{nae:>8}{row['bias']:+9.2f}"
     if unit == "images":
         yield "GAME(1-3): " + ", ".join(f"{summary[f'game{level}']:.2f}" for level in (1, 2, 3))
     else:
         yield f"MAE of single views: {summary['view_mae']:.2f}"
-    if (error_px := summary.get("homography_error_px")) is not None:
-        yield f"Mean error of the homographies: {error_px:.1f} px"
-    if seen := summary["seen_in_training"]:
+    if summary.get("homography_error_px") is not None:
+        yield f"Mean error of the homographies: {summary['homography_error_px']:.1f} px"
+    seen = summary["seen_in_training"]
+    if seen:
         yield f"{len(seen)} of these were seen in training: {some_of(seen, 20)}"
 
 
@@ -112,29 +114,33 @@ def predict(run: Path, images: tuple[Path, ...], **options: Any) -> None:
 
     A multi-view run takes one photo for each camera, and prints the scene's count.
     """
-    out = options["out"]
-    if not out and (options["density"] or options["table"] == "nwpu"):
+    if not options["out"] and (options["density"] or options["table"] == "nwpu"):
         raise click.UsageError("--density and --format nwpu write files, so they need --out.")
     require_train_extra()
-    from gtbuild.manifest import HOMOGRAPHIES
-    from gtbuild_models.predict import TABLES, find_photos, read_mask
-    from gtbuild_models.run_folder import kind_of
+    from gtbuild.manifest import SCALE_MAPS
+    from gtbuild_models.engine.run_folder import open_model
+    from gtbuild_models.single_view.predict import find_photos, read_mask
 
-    photos, masks = find_photos(images), [read_mask(path) for path in options["roi"]]
-    if out and (out / TABLES[options["table"]]).exists():
-        REPORTER.say(f"Replacing the earlier predictions in {out}")
-    (_count_scene if kind_of(run) == HOMOGRAPHIES else _count_photos)(run, photos, masks, options)
+    photos = find_photos(images)
+    masks = [read_mask(path) for path in options["roi"]]
+    with open_model(run, header_only=True) as model:
+        count = _count_photos if model.header["settings"]["kind"] == SCALE_MAPS else _count_scene
+    count(run, photos, masks, options)
 
 
 def _count_photos(run: Path, photos: dict[str, Path], masks: list[Any], options: dict[str, Any]) -> None:
-    from gtbuild_models import predict as predictions
     from gtbuild_models.counter import Counter
+    from gtbuild_models.single_view import predict as predictions
 
     refuse_options("a single-view run", {"--camera": options["camera"], "A second --roi": masks[1:]})
     if options["table"] == "nwpu":
-        predictions.nwpu_ids(list(photos))
-    counter, out = Counter.load(run, options["device"]), options["out"]
-    counts, failures = {}, []
+        predictions.check_nwpu_names(list(photos))
+    table = predictions.TABLES[options["table"]]
+    suffixes = predictions.map_suffixes(options["density"])
+    out = _open_output([table, *(name + suffix for name in photos for suffix in suffixes)], photos, options)
+    counter = Counter.load(run, options["device"])
+    counts = {}
+    failures = []
     for name, path in photos.items():
         try:
             crowd = predictions.count_photo(counter, path, masks[0] if masks else None)
@@ -144,9 +150,10 @@ def _count_photos(run: Path, photos: dict[str, Path], masks: list[Any], options:
         counts[name] = crowd.count
         click.echo(f"{click.format_filename(name)}\t{crowd.count:.2f}")
         if out:
-            predictions.write_maps(out, name, path, crowd, options["density"])
+            for suffix in suffixes:
+                out.write(name + suffix, predictions.map_file(path, crowd, suffix))
     if out and counts:
-        predictions.write_counts(out, counts, options["table"])
+        out.write(table, predictions.counts_file(counts, options["table"]))
     if failures:
         raise GtbuildError(
             "\n".join([f"{len(failures)} of {len(photos)} photos were not counted:", *failures])
@@ -154,20 +161,29 @@ def _count_photos(run: Path, photos: dict[str, Path], masks: list[Any], options:
 
 
 def _count_scene(run: Path, photos: dict[str, Path], masks: list[Any], options: dict[str, Any]) -> None:
-    from gtbuild_models.multiview.predict import SCENE, write_scene
+    from gtbuild_models.multiview.predict import SCENE, scene_files
     from gtbuild_models.multiview.scene_counter import SceneCounter
 
     refuse_options("a multi-view run", {"--format nwpu": options["table"] == "nwpu"})
     counter = SceneCounter.load(run, options["device"])
-    shots = counter.shots(list(photos.values()), options["camera"], masks)
-    scene = counter.count(shots)
-    for name, shot, count in zip(photos, shots, scene.view_counts, strict=True):
-        REPORTER.say(f"{click.format_filename(name)}: camera {shot.camera_name}, {count:.1f} people in view")
-    if counter.guesses_overlap(shots):
-        REPORTER.say(
-            "This run has learned how its own cameras overlap, and only guesses for unknown ones. "
-            'For other cameras, train with homography = "matches".'
-        )
+    views = counter.open_views(list(photos.values()), options["camera"], masks)
+    scene = counter.count(views)
+    files = scene_files(list(photos), views, scene, options["density"]) if options["out"] else {}
+    out = _open_output(list(files), photos, options)
+    for name, view, count in zip(photos, views, scene.view_counts, strict=True):
+        REPORTER.say(f"{click.format_filename(name)}: camera {view.name}, {count:.1f} people in view")
     click.echo(f"{SCENE}\t{scene.count:.2f}")
-    if options["out"]:
-        write_scene(options["out"], list(photos), shots, scene, options["density"])
+    for name, content in files.items():
+        out.write(name, content)
+
+
+def _open_output(names: list[str], photos: dict[str, Path], options: dict[str, Any]) -> Any:
+    """The `OutputFolder` of --out, if that was given and may take these files."""
+    from gtbuild_models.single_view.predict import open_output
+
+    if not options["out"]:
+        return None
+    out = open_output(options["out"], [*photos.values(), *options["roi"]], names)
+    if any((out.folder / name).exists() for name in names):
+        REPORTER.say(f"Replacing the earlier predictions in {out.folder}")
+    return out

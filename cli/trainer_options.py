@@ -9,12 +9,12 @@ import click
 
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild_cli.console import progress
-from gtbuild_models.reporter import Reporter
+from gtbuild_models.engine.reporting import Reporter
 
 if TYPE_CHECKING:
     from gtbuild.shards.reader import Shards
 
-TRAIN_EXTRA = ("torch", "filelock", "huggingface_hub", "matplotlib", "safetensors", "tensorboard")
+TRAIN_EXTRA = ("torch", "timm", "filelock", "huggingface_hub", "matplotlib", "safetensors", "tensorboard")
 REPORTER = Reporter(lambda message: click.echo(message, err=True), progress)
 
 PATH = click.Path(path_type=Path)
@@ -28,7 +28,8 @@ device_option = click.option(
 
 
 def require_train_extra() -> None:
-    if missing := [name for name in TRAIN_EXTRA if not find_spec(name)]:
+    missing = [name for name in TRAIN_EXTRA if not find_spec(name)]
+    if missing:
         raise GtbuildError(
             f"This needs the `train` extra (missing: {', '.join(missing)}). "
             "In gtbuild's source folder, run: pip install '.[train]'"
@@ -36,12 +37,14 @@ def require_train_extra() -> None:
 
 
 def refuse_options(what: str, given: Mapping[str, object]) -> None:
+    """Refuse the first option that has a value, since it does not apply to `what`."""
     for option, value in given.items():
         if value:
             raise GtbuildError(f"{option} does not apply to {what}. Leave it out.")
 
 
 def open_data(data: Path | None, views: int | None = None) -> "Shards":
+    """The shards in `data`, or else the only ones in ./shards."""
     from gtbuild.shards.reader import find_shard_folders, open_shards
 
     found = [data] if data else find_shard_folders(Path("shards"))
@@ -56,6 +59,7 @@ def open_data(data: Path | None, views: int | None = None) -> "Shards":
     shards = open_shards(found[0], views=views)
     if shards.settings.get("labels_only"):
         raise GtbuildError(f"{found[0]}: holds no pictures. Build it again without --labels-only.")
-    if views and views > (most := max((len(frame.scene.cameras) for frame in shards), default=views)):
+    if views and shards and all(len(frame.scene.cameras) < views for frame in shards):
+        most = max(len(frame.scene.cameras) for frame in shards)
         raise GtbuildError(f"{found[0]}: no scene has over {most} cameras. Give --views {most} or less.")
     return shards

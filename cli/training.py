@@ -1,5 +1,7 @@
 """The `cli` command, and `cli train`. Heavy imports wait inside the commands, so --help is quick."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,21 +21,14 @@ from gtbuild_cli.trainer_options import (
     refuse_options,
     require_train_extra,
 )
-from gtbuild_models.multiview.recipe import (
-    BACKBONES,
-    FULL,
-    SCENE_RECIPES,
-    STAGES,
-    VARIANTS,
-    WEAK,
-    SceneRecipe,
-)
-from gtbuild_models.recipe import RECIPES, Recipe
-from gtbuild_models.reporter import Reporter
-from gtbuild_models.stopping import Limits
+from gtbuild_models.engine.limits import Limits
+from gtbuild_models.engine.reporting import Reporter
+from gtbuild_models.single_view.recipe import DEFAULT_MODEL, RECIPES, recipe_for
 
 if TYPE_CHECKING:
     from gtbuild.jobs.slurm import Cluster
+
+MULTI_VIEW_MODELS = ("wscf-mvcc", "wscf-mvcc-s")
 
 
 @click.group(cls=Commands, commands=[evaluate, predict])
@@ -46,14 +41,21 @@ def main() -> None:
 @click.option("--out", type=PATH, help="The run's folder. [default: runs/SHARDS-MODEL]")
 @click.option(
     "--model",
-    help="Single-view: mbttbf-scfb, csrnet, or a row of the paper's ablation: baseline, fuse-a, fuse-c, bt, "
-    f"tb, bttb, mbttb, mbttbf-scfb-ns. Multi-view: {FULL}, or {WEAK}, whose counter learns from counts "
-    "alone. [default: the first that fits the shards]",
+    help="Single-view: mbttbf-scfb, csrnet, vgg7, resnet18, dm-count, cltr, or a row of MBTTBF-SCFB's "
+    "ablation: baseline, fuse-a, fuse-c, bt, tb, bttb, mbttb, mbttbf-scfb-ns. Multi-view: wscf-mvcc, or "
+    "wscf-mvcc-s, whose counter learns from counts alone. [default: the first that fits the shards]",
 )
-@click.option("--backbone", type=click.Choice(BACKBONES, False), help="Multi-view: the single-view counter.")
+@click.option(
+    "--backbone",
+    metavar="NAME",
+    type=str.lower,
+    help="A timm model, such as convnext_tiny.fb_in22k. Multi-view: also a whole single-view model.",
+)
 @click.option("--counter", type=EXISTING, metavar="RUN", help="Multi-view: take this run's counter, frozen.")
 @click.option(
-    "--variant", type=click.Choice(VARIANTS, False), help="Multi-view: a row of the paper's Table 3."
+    "--variant",
+    type=click.Choice(["base+dist+seg", "base+dist", "base"], case_sensitive=False),
+    help="Multi-view: a row of the paper's Table 3.",
 )
 @click.option("--recipe", type=click.Choice(list(RECIPES)), default="default", show_default=True)
 @click.option("--config", type=EXISTING, help="A TOML file of changes to the recipe.")
@@ -68,7 +70,9 @@ def main() -> None:
     help="Stop the run, or each stage, at this step, with a usable model.",
 )
 @click.option(
-    "--max-minutes", type=click.FloatRange(0, min_open=True), help="Stop after this long, likewise."
+    "--max-minutes",
+    type=click.FloatRange(0, min_open=True),
+    help="End within this time. A new run without --steps shortens its schedule to fit.",
 )
 @click.option("--fold", metavar="K|all", help="Cross-validate: hold out fold K (from 0), in OUT/fold-K.")
 @click.option("--official-split", is_flag=True, help="Also train on copies of test photos, as papers do.")
@@ -83,70 +87,85 @@ def main() -> None:
 )
 def train(**options: Any) -> None:
     """Train a counter. The same command again goes on from the last checkpoint."""
+    limits = Limits(options["max_steps"], options["max_minutes"])  # Its clock starts here.
     cluster = take_cluster(options)
     require_train_extra()
     from gtbuild.manifest import SCALE_MAPS
+    from gtbuild_models.engine.device import pick_device
+    from gtbuild_models.engine.processes import join_processes
 
-    limits, shards = Limits(options["max_steps"], options["max_minutes"]), open_data(options["data"])
-    single = shards.kind == SCALE_MAPS
-    model = (options["model"] or ("mbttbf-scfb" if single else FULL)).lower()
-    recipe = (_single_view_recipe if single else _multi_view_recipe)(model, options)
+    shards = open_data(options["data"])
+    single_view = shards.kind == SCALE_MAPS
+    model = (options["model"] or (DEFAULT_MODEL if single_view else MULTI_VIEW_MODELS[0])).lower()
     out = options["out"] or Path("runs") / f"{shards.folder.name}-{model}"
-    if cluster:
+    device = pick_device("cpu" if cluster else options["device"], options["fp32"])
+    plan = _plan_single_view if single_view else _plan_multi_view
+    start_training, limits.fits_schedule = plan(model, options, device.is_cuda)
+    if cluster:  # The options have been checked, so the job will not fail on them after a long wait.
         _train_on_slurm(cluster, options["gpus"], out, options["detach"])
         return
-    from gtbuild_models.device import default_workers, pick_device
-    from gtbuild_models.multiview.frozen import FrozenCounter
-    from gtbuild_models.multiview.train import SceneTraining
-    from gtbuild_models.team import joined_team, own_device
-    from gtbuild_models.train import Training
-
-    device, workers = pick_device(own_device(options["device"]), options["fp32"]), options["workers"]
-    if workers is None:
-        workers = default_workers() if device.is_cuda else 0
-    with joined_team(device) as team:
-        reporter = REPORTER if team.leads else Reporter()
-        request = (shards, model, device, workers, limits, reporter, team)
-        if isinstance(recipe, Recipe):
-            results = Training(*request, recipe, options["official_split"]).run_folds(out, options["fold"])
-        else:
-            frozen = options["counter"] and FrozenCounter.load(options["counter"])
-            results = SceneTraining(*request, recipe, frozen).run(out)
-        for run, result in results:
-            scores = result["validation"]
-            score = f", validation MAE {scores['mae']:.2f}" if "mae" in scores else ""
-            if team.leads:
-                click.echo(
-                    f"{run}: trained {result['trained_steps']} of {result['steps']} steps; "
-                    f"the model is that of step {result['step']}{score}"
-                )
+    workers = device.default_workers() if options["workers"] is None else options["workers"]
+    with join_processes(device) as processes:
+        reporter = REPORTER if processes.is_rank_zero else Reporter()
+        training = start_training(shards, model, device, workers, limits, reporter, processes)
+        for folder, result in training.run(out):
+            if processes.is_rank_zero:
+                _print_result(folder, result)
 
 
-def _single_view_recipe(model: str, options: dict[str, Any]) -> Recipe:
-    if model in SCENE_RECIPES:
+def _plan_single_view(model: str, options: dict[str, Any], on_gpu: bool) -> tuple[Callable[..., Any], bool]:
+    """Check the options. Returns what starts the training, and whether its length was left to us."""
+    from gtbuild_models.single_view.train import SingleViewTraining
+
+    if model in MULTI_VIEW_MODELS:
         raise GtbuildError(f"{model} needs multi-view shards. Give those of `gtbuild homographies`.")
-    refuse_options("single-view shards", {f"--{n}": options[n] for n in ("backbone", "counter", "variant")})
-    changes = {name: options[name] for name in ("steps", "seed", "backbone_weights")}
-    return RECIPES[options["recipe"]].changed(options["config"], **changes)
+    refuse_options("single-view shards", {"--counter": options["counter"], "--variant": options["variant"]})
+    changes = {name: options[name] for name in ("steps", "seed", "backbone", "backbone_weights")}
+    recipe = recipe_for(model, options["recipe"], on_gpu).changed(options["config"], **changes)
+    split = {name: options[name] for name in ("fold", "official_split")}
+    return partial(SingleViewTraining, recipe=recipe, **split), not recipe.steps
 
 
-def _multi_view_recipe(model: str, options: dict[str, Any]) -> SceneRecipe:
-    if model not in SCENE_RECIPES:
-        raise GtbuildError(f"Multi-view shards train {FULL} or {WEAK}, not {model!r}. Change --model.")
+def _plan_multi_view(model: str, options: dict[str, Any], _on_gpu: bool) -> tuple[Callable[..., Any], bool]:
+    from gtbuild_models.multiview import recipe as recipes
+    from gtbuild_models.multiview.frozen import FrozenCounter
+    from gtbuild_models.multiview.train import MultiViewTraining
+
+    if model not in MULTI_VIEW_MODELS:
+        choices = " or ".join(MULTI_VIEW_MODELS)
+        raise GtbuildError(f"Multi-view shards train {choices}, not {model!r}. Change --model.")
     refuse_options(
         "multi-view shards", {"--fold": options["fold"], "--official-split": options["official_split"]}
     )
+    frozen = None
     if options["counter"]:
-        refuse_options(
-            "a frozen --counter", {"--backbone": options["backbone"], f"--model {WEAK}": model == WEAK}
-        )
+        unfit = {"--backbone": options["backbone"], f"--model {model}": model == recipes.WEAK}
+        refuse_options("a frozen --counter", unfit)
+        frozen = FrozenCounter.load(options["counter"])
     changes = {name: options[name] for name in ("seed", "backbone", "backbone_weights", "variant")}
-    changes |= {f"{stage}_steps": options["steps"] for stage in STAGES}
-    return SCENE_RECIPES[model][options["recipe"]].changed(options["config"], **changes)
+    lengths = {f"{stage}_steps": options["steps"] for stage in recipes.STAGES}
+    preset = recipes.RECIPES[model][options["recipe"]]
+    recipe = preset.changed(options["config"], **changes, **lengths)
+    usual_lengths = all(getattr(recipe, name) == getattr(preset, name) for name in lengths)
+    return partial(MultiViewTraining, recipe=recipe, frozen=frozen), usual_lengths
+
+
+def _print_result(folder: Path, result: dict[str, Any]) -> None:
+    scores = result["validation"]
+    score = f", validation MAE {scores['mae']:.2f}" if "mae" in scores else ""
+    click.echo(
+        f"{folder}: trained {result['trained_steps']} of {result['steps']} steps; "
+        f"the model is that of step {result['step']}{score}"
+    )
+    if result["trained_steps"] < result["steps"]:
+        REPORTER.say(
+            f"{folder}: stopped before the end of its schedule. To go on, run the same command again, "
+            "with a higher --max-steps if you gave one."
+        )
 
 
 def _train_on_slurm(cluster: "Cluster", gpus: int, out: Path, detach: bool) -> None:
-    from gtbuild_models.cluster import follow_training, submit_training
+    from gtbuild_models.engine.slurm import follow_training, submit_training
 
     job = submit_training(["-m", "gtbuild_cli.training", "train", *other_arguments()], cluster, gpus, out)
     REPORTER.say(f"Submitted job {job.job_id}; `scancel {job.job_id}` ends it. Its log is {job.paths.stdout}")

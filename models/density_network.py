@@ -1,10 +1,8 @@
 """What all single-view counting networks share: their input, their output and its unit."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -14,29 +12,21 @@ from gtbuild_models.backbone import ImageNetwork
 # Networks predict heads per 16 x 16 pixels. Crowds are then near 1 at every stride, where
 # ordinary initialisations and learning rates work; heads per pixel are near 0.001.
 UNIT_AREA_PX = 256
-# Sides of an input are multiples of this, the coarsest stride, so that all levels line up.
-SIDE_MULTIPLE_PX = 32
-PAD_RGB = (124, 116, 104)  # ImageNet's mean, which the backbone sees as zero.
-
-
-def padded(rgb: np.ndarray) -> np.ndarray:
-    below, right = (-side % SIDE_MULTIPLE_PX for side in rgb.shape[:2])
-    return cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_CONSTANT, value=PAD_RGB)
+_FIRST_BIAS = -1.5  # An untrained network then predicts 0.2 heads per unit area, a thin crowd.
 
 
 class BandPrediction(NamedTuple):
-    """A branch's density (B, 1, h, w), and the size bands whose sum it should equal."""
+    """A branch's density (B, 1, h, w), and the size bands (0 to 3) whose sum it should equal."""
 
     density: Tensor
     bands: frozenset[int]
 
 
 class Prediction(NamedTuple):
-    """Density (B, 1, h, w) in heads per `UNIT_AREA_PX`; in training also the branches' maps."""
-
-    density: Tensor
-    branches: Sequence[BandPrediction]
-    features: Tensor  # What the density was read from.
+    density: Tensor  # (B, 1, h, w), in heads per `UNIT_AREA_PX`
+    branches: Sequence[BandPrediction]  # Inner maps with targets of their own; in training only.
+    features: Tensor  # (B, C, h, w): what the density was read from
+    extras: Mapping[str, Tensor] = {}  # Any other outputs of a network, by name.
 
 
 class DensityHead(nn.Conv2d):
@@ -45,7 +35,7 @@ class DensityHead(nn.Conv2d):
     def __init__(self, channels: int) -> None:
         super().__init__(channels, 1, 1)
         nn.init.normal_(self.weight, std=0.5 / channels)
-        nn.init.constant_(self.get_parameter("bias"), -1.5)
+        nn.init.constant_(self.get_parameter("bias"), _FIRST_BIAS)
 
     def forward(self, maps: Tensor) -> Tensor:
         # In bf16 the bias alone would be rounded by enough to shift a count by 1%.
@@ -54,10 +44,17 @@ class DensityHead(nn.Conv2d):
 
 
 class DensityNetwork(ImageNetwork):
-    """Returns a `Prediction` whose cells are `stride` pixels wide."""
+    """`forward(images)` returns a `Prediction` whose cells are `stride` pixels wide."""
 
     stride: int
     head: DensityHead
 
     def prediction(self, features: Tensor, branches: Sequence[BandPrediction] = ()) -> Prediction:
         return Prediction(self.head(features), branches, features)
+
+    def own_losses(self, prediction: Prediction, crops: Any, recipe: Any) -> dict[str, Tensor]:
+        """Override this to replace the recipe's density loss. "loss" is minimised; the rest is logged.
+
+        `crops` is the step's `data.crops.Crops`, on the network's device.
+        """
+        return {}

@@ -3,7 +3,6 @@
 import copy
 import math
 import time
-from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -13,26 +12,30 @@ from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from gtbuild.errors import GtbuildError, blaming
-from gtbuild_models import run_folder
-from gtbuild_models.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from gtbuild_models.device import Device
-from gtbuild_models.optimizer import Optimizer
-from gtbuild_models.reporter import Reporter
-from gtbuild_models.run_log import RunLog
-from gtbuild_models.schedule import Schedule
-from gtbuild_models.stopping import Limits
+from gtbuild_models.engine import run_folder
+from gtbuild_models.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from gtbuild_models.engine.device import Device
+from gtbuild_models.engine.limits import Limits
+from gtbuild_models.engine.optimizer import Optimizer
+from gtbuild_models.engine.processes import SINGLE_PROCESS, Processes
+from gtbuild_models.engine.recipe import Schedule
+from gtbuild_models.engine.reporting import Reporter
+from gtbuild_models.engine.run_log import RunLog
+from gtbuild_models.engine.weights import load_exactly
 from gtbuild_models.task import Task
-from gtbuild_models.team import ALONE, Team
-from gtbuild_models.weights import load_exactly
 
 LOG_EVERY_STEPS = 20
 SAVE_EVERY_S = 300
 STUCK_STEPS = 100
-STUCK_SPREAD_RATIO = 1e-3
+STUCK_SPREAD_RATIO = 1e-3  # An output is constant if it varies this much less than its target.
+AVERAGE_WARMUP_STEPS = 20
 
 
 class Trainer:
-    """Trains a task in a folder, going on from the state there if there is one."""
+    """Trains a task in a folder, and resumes from the state there if there is one.
+
+    `header` is saved in each checkpoint. The model is a moving average of the trained weights.
+    """
 
     def __init__(
         self,
@@ -41,99 +44,126 @@ class Trainer:
         device: Device,
         run: Path,
         header: dict[str, Any],
-        team: Team = ALONE,
+        processes: Processes = SINGLE_PROCESS,
     ) -> None:
-        self.task, self.schedule, self.device, self.run, self.header = task, schedule, device, run, header
+        self.task = task
+        self.schedule = schedule
+        self.device = device
+        self.run = run
+        self.header = header
+        self.processes = processes
         device.place(task.network.train())
         self.average = copy.deepcopy(task.network).eval().requires_grad_(False)
         self.optimizer = Optimizer(task.network, schedule, device)
-        self.step, self.minutes, self.stuck_steps = 0, 0.0, 0
-        self.rows: list[dict[str, float]] = []
-        self.best: dict[str, Any] = {}
-        self.best_weights: dict[str, Tensor] = {}
+        self.step = 0
+        self.minutes = 0.0
+        self.rows: list[dict[str, float]] = []  # The log.
+        self.best = Checkpoint({}, {"model": {}})  # The best validated average, with its step and scores.
+        self._planned = schedule  # Before any time budget shortened it.
+        self._stuck_steps = 0
         if (run / run_folder.STATE).exists():
             self._restore(run / run_folder.STATE)
-        # This waits for the whole team, so the leader writes no state that another has yet to read.
-        self.team, self._step = team, team.stepper(task)
+        # This waits for all processes, so that none writes a state that another has yet to read.
+        self._step_function = processes.with_shared_gradients(task)
+        self._validated_step = self.step
+        if self.step < self.schedule.steps:
+            self._validated_step -= self.step % self.schedule.validation_interval
 
     def fit(self, limits: Limits, reporter: Reporter) -> dict[str, Any]:
         """Train until the schedule or a limit ends. Returns the step and scores of the saved model."""
-        last_step = min(self.schedule.steps, limits.max_steps or self.schedule.steps)
-        with closing(RunLog(self.run, self.rows, self.step, self.team.leads)) as log:
-            with limits.deferring_signals(), reporter.progress("Training", last_step - self.step) as advance:
-                saved_s = time.monotonic()
-                for stopping in self._stretches(last_step, limits, log, advance):
-                    if validating := self._is_validation_step():
-                        self.best, self.best_weights = self._better_model(log, reporter)
-                    due = validating or time.monotonic() - saved_s > SAVE_EVERY_S
-                    if stopping or (due and not self.stuck_steps):
-                        self._save_state()
-                        saved_s = time.monotonic()
-                        if not stopping or limits.signalled:
-                            self._publish(self.best, self.best_weights, log)
-            if self.team.any(limits.signalled):
+        with closing(RunLog(self.run, self.rows, self.step, self.processes.is_rank_zero)) as log:
+            with limits.deferring_signals():
+                self._train(limits, reporter, log)
+            if self.processes.any(limits.signalled):
                 raise KeyboardInterrupt
             # What is picked at a stop is not remembered, so stops leave no mark on the final model.
-            scored = self._is_validation_step()
-            chosen, weights = (self.best, self.best_weights) if scored else self._better_model(log, reporter)
-            self._publish(chosen, weights, log)
-        return chosen | {"trained_steps": self.step, "steps": self.schedule.steps}
+            chosen = self.best if self._validated_step == self.step else self._validate(log, reporter)
+            self._save_model(chosen, log)
+        return chosen.header | {"trained_steps": self.step, "steps": self.schedule.steps}
 
-    def _stretches(
-        self, last_step: int, limits: Limits, log: RunLog, advance: Callable[[int], None]
-    ) -> Iterator[bool]:
-        """Train, pausing whenever recent steps are checked and logged. The last pause yields True."""
-        batches, window, since_s = self.task.batches(self.step), [], time.monotonic()
-        stopping = self.step >= last_step
-        while not stopping:
-            window.append(self.train_step(next(batches)))
-            advance(1)
-            stopping = self.step == last_step or self.team.any(limits.reached())
-            if stopping or self._is_validation_step() or self.step % LOG_EVERY_STEPS == 0:
-                now_s = time.monotonic()
-                self.minutes += (now_s - since_s) / 60
-                log.add(self.step, {"minutes": self.minutes, **self._checked_means(window)})
-                window, since_s = [], now_s
-                yield stopping
-
-    def _is_validation_step(self) -> bool:
-        every = math.ceil(self.schedule.steps / self.schedule.validations)
-        return self.step % every == 0 or self.step == self.schedule.steps
+    def _train(self, limits: Limits, reporter: Reporter, log: RunLog) -> None:
+        fits_schedule = limits.fits_schedule and self.step == 0
+        batches = self.task.batches(self.step)
+        recent: list[dict[str, Tensor]] = []
+        saved_s = time.monotonic()
+        stopping = self.step >= limits.last_step(self.schedule.steps)
+        with reporter.progress("Training", limits.last_step(self.schedule.steps) - self.step) as advance:
+            while not stopping:
+                with limits.timing("step"):
+                    recent.append(self.train_step(next(batches)))
+                self.minutes += limits.seconds["step"][-1] / 60
+                advance(1)
+                stopping = self._must_stop(limits, fits_schedule)
+                validating = self._is_validation_due(limits, fits_schedule)
+                if not (stopping or validating or self.step % LOG_EVERY_STEPS == 0):
+                    continue
+                log.add(self.step, {"minutes": self.minutes, **self._checked_means(recent)})
+                recent.clear()
+                if validating:
+                    with limits.timing("validation"):
+                        self.best = self._validate(log, reporter)
+                    self._validated_step = self.step
+                    stopping = stopping or self._must_stop(limits, fits_schedule)
+                save_is_due = validating or time.monotonic() - saved_s > SAVE_EVERY_S
+                if stopping or (save_is_due and not self._stuck_steps):
+                    with limits.timing("saving"):
+                        self._save_state()
+                        if limits.signalled or not stopping:  # Otherwise `fit` saves it next.
+                            self._save_model(self.best, log)
+                    saved_s = time.monotonic()
 
     def train_step(self, batch: Any) -> dict[str, Tensor]:
+        """Update the weights once. The numbers for the log stay on the device, so nothing waits for it."""
         with self.device.autocast():
-            result = self._step(batch)
-        self.optimizer.step(result.losses["loss"], self.step)
+            result = self._step_function(batch)
+        self.optimizer.step(result.losses["loss"], self.schedule.lr_factor(self.step))
         self.step += 1
         self._update_average()
-        spreads = {
-            name: values.std(correction=0)
-            for name, values in (("output spread", result.output), ("target spread", result.target))
-            if values is not None
-        }
-        return {name: value.detach() for name, value in (result.losses | spreads).items()}
+        numbers = {name: loss.detach() for name, loss in result.losses.items()}
+        if result.output is not None and result.target is not None:
+            numbers["output spread"] = result.output.detach().std(correction=0)
+            numbers["target spread"] = result.target.std(correction=0)
+        return numbers
 
     def _update_average(self) -> None:
         # Early on the average is short, or it would still hold the untrained weights.
-        decay = min(self.schedule.average_decay, self.step / (self.step + 20))
-        pairs = zip(self.average.parameters(), self.task.network.parameters(), strict=True)
-        averaged, trained = zip(*(pair for pair in pairs if pair[1].requires_grad), strict=True)
-        get_ema_multi_avg_fn(decay)(list(averaged), list(trained), None)
+        decay = min(self.schedule.average_decay, self.step / (self.step + AVERAGE_WARMUP_STEPS))
+        trained = self.optimizer.weights
+        averaged = dict(self.average.named_parameters())
+        get_ema_multi_avg_fn(decay)([averaged[name] for name in trained], list(trained.values()), None)
         for own, other in zip(self.average.buffers(), self.task.network.buffers(), strict=True):
             own.copy_(other)
 
-    def _checked_means(self, window: list[dict[str, Tensor]]) -> dict[str, float]:
-        """Read the recent steps' numbers. Doing so only now lets a GPU run ahead of Python."""
-        means = {name: torch.stack([step[name] for step in window]).mean().item() for name in window[0]}
-        shares = self.team.gather(means)
-        means = {name: sum(share[name] for share in shares) / len(shares) for name in means}
+    def _must_stop(self, limits: Limits, fits_schedule: bool) -> bool:
+        """Whether to stop now. With `fits_schedule`, the schedule is first cut to end with the time."""
+        steps_left = self.processes.minimum(limits.steps_left())
+        if fits_schedule:
+            self.schedule = self._planned.shortened(self.step + steps_left)
+        at_end = self.step >= limits.last_step(self.schedule.steps)
+        return at_end or steps_left == 0 or self.processes.any(limits.signalled)
+
+    def _is_validation_due(self, limits: Limits, fits_schedule: bool) -> bool:
+        if self.step == self.schedule.steps:
+            return True
+        interval = self.schedule.validation_interval
+        if fits_schedule:  # An early validation shows how much time the last one will need.
+            interval = min(interval, math.ceil(self.schedule.steps / 2))
+        if self.step - self._validated_step < interval:
+            return False
+        return not (fits_schedule and self.processes.any(limits.is_too_late_to_validate()))
+
+    def _checked_means(self, recent: list[dict[str, Tensor]]) -> dict[str, float]:
+        """The means of the recent steps' numbers. Raises if training has gone wrong."""
+        own = {name: torch.stack([step[name] for step in recent]).mean().item() for name in recent[0]}
+        shares = self.processes.gather([own])
+        means = {name: sum(share[name] for share in shares) / len(shares) for name in own}
         weights_sum = sum(weights.sum() for weights in self.average.parameters())
         if not math.isfinite(means["loss"] + weights_sum):
             raise self._failure("the loss or the weights became NaN or infinite")
-        flat = means.pop("output spread", 0) < STUCK_SPREAD_RATIO * means.pop("target spread", 0)
-        self.stuck_steps = self.stuck_steps + len(window) if flat else 0
-        if self.stuck_steps >= STUCK_STEPS and self.step > self.schedule.warmup_steps:
-            raise self._failure(f"the output has been stuck at a constant for {self.stuck_steps} steps")
+        is_constant = means.pop("output spread", 0) < STUCK_SPREAD_RATIO * means.pop("target spread", 0)
+        self._stuck_steps = self._stuck_steps + len(recent) if is_constant else 0
+        if self._stuck_steps >= STUCK_STEPS and self.step > self.schedule.warmup_steps:
+            raise self._failure(f"the output has been stuck at a constant for {self._stuck_steps} steps")
         return means
 
     def _failure(self, cause: str) -> GtbuildError:
@@ -143,47 +173,59 @@ class Trainer:
             "Train into another --out with lower learning rates."
         )
 
-    def _better_model(self, log: RunLog, reporter: Reporter) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        """Validate the averaged weights. Returns them, or the best earlier ones, with their scores."""
-        scores = self.task.validate(self.average)
+    def _validate(self, log: RunLog, reporter: Reporter) -> Checkpoint:
+        """Score the averaged weights. Returns them, or the best earlier ones if those were better."""
+        # Photos have many shapes, and cuDNN would search for the best kernels for each of them.
+        with torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, benchmark=False):
+            scores = self.task.validate(self.average)
         log.add(self.step, {f"val_{name}": value for name, value in scores.items()})
         if scores:
-            reporter.say(
-                f"step {self.step}: validation " + ", ".join(f"{k} {v:.2f}" for k, v in scores.items())
-            )
-            if self.best and not scores[self.task.criterion] < self.best["validation"][self.task.criterion]:
-                return self.best, self.best_weights
+            listed = ", ".join(f"{name} {value:.2f}" for name, value in scores.items())
+            reporter.say(f"step {self.step}: validation {listed}")
+            criterion = self.task.criterion
+            if self.best.header and not scores[criterion] < self.best.header["validation"][criterion]:
+                return self.best
         weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.average.state_dict().items()}
-        return {"step": self.step, "validation": scores}, weights
+        return Checkpoint({"step": self.step, "validation": scores}, {"model": weights})
 
-    def _publish(self, chosen: dict[str, Any], weights: dict[str, Tensor], log: RunLog) -> None:
-        """Write the model and the logs. Before the first validation the model is the newest average."""
-        if not self.team.leads:
+    def _full_header(self) -> dict[str, Any]:
+        if self.schedule == self._planned:
+            return self.header
+        fitted = {run_folder.FITTED_STEPS: self.schedule.steps}
+        return self.header | {"settings": self.header.get("settings", {}) | fitted}
+
+    def _save_model(self, chosen: Checkpoint, log: RunLog) -> None:
+        """Write the model and the logs. Before the first validation, the model is the newest average."""
+        if not self.processes.is_rank_zero:
             return
-        header = self.header | (chosen or {"step": self.step, "validation": {}})
-        groups = {"model": weights or self.average.state_dict()}
-        save_checkpoint(self.run / run_folder.MODEL, Checkpoint(header, groups))
+        header: dict[str, Any] = self._full_header() | {"step": self.step, "validation": {}} | chosen.header
+        weights = chosen.groups["model"] or self.average.state_dict()
+        save_checkpoint(self.run / run_folder.MODEL, Checkpoint(header, {"model": weights}))
+        if self.schedule != self._planned:
+            run_folder.write_settings(self.run, header["settings"])
         log.write()
 
     def _save_state(self) -> None:
-        """Everything that going on needs is in this one file, so no crash can tear it apart."""
-        if not self.team.leads:
-            return
-        progress = {"step": self.step, "minutes": self.minutes, "rows": self.rows, "best": self.best}
+        """All that resuming needs is in this one file, so no crash can leave half of it."""
+        progress = {"step": self.step, "minutes": self.minutes, "rows": self.rows, "best": self.best.header}
         groups = {
             "model": self.average.state_dict(),
             "training": self.task.network.state_dict(),
-            "best": self.best_weights,
+            "best": self.best.groups["model"],
             "optimizer": self.optimizer.tensors(),
         }
-        save_checkpoint(self.run / run_folder.STATE, Checkpoint(self.header | progress, groups))
+        if self.processes.is_rank_zero:
+            save_checkpoint(self.run / run_folder.STATE, Checkpoint(self._full_header() | progress, groups))
 
     def _restore(self, path: Path) -> None:
-        state = load_checkpoint(path)
+        header, groups = load_checkpoint(path)
         with blaming(path, "a training state"):
-            load_exactly(self.average, state.groups["model"], path)
-            load_exactly(self.task.network, state.groups["training"], path)
-            self.optimizer.load(state.groups["optimizer"])
-            self.step, self.minutes = state.header["step"], state.header["minutes"]
-            self.rows, self.best = state.header["rows"], state.header["best"]
-            self.best_weights = state.groups["best"]
+            load_exactly(self.average, groups["model"], path)
+            load_exactly(self.task.network, groups["training"], path)
+            self.optimizer.load(groups["optimizer"])
+            self.step = header["step"]
+            self.minutes = header["minutes"]
+            self.rows = header["rows"]
+            self.best = Checkpoint(header["best"], {"model": groups["best"]})
+            fitted_steps = header.get("settings", {}).get(run_folder.FITTED_STEPS, math.inf)
+            self.schedule = self._planned.shortened(fitted_steps)

@@ -1,16 +1,21 @@
 """Counting errors."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 GAME_LEVELS = (1, 2, 3)
-CROWD_SIZE_EDGES = (0, 1, 101, 501, 1001, 5001)
+# The name of each crowd size, and its least number of heads.
+CROWD_SIZES = {"0": 0, "1-100": 1, "101-500": 101, "501-1000": 501, "1001-5000": 1001, "5001+": 5001}
+
+Row = dict[str, Any]  # One photo or frame: its "predicted" and "labelled" count, and other columns.
 
 
 def count_errors(predicted: ArrayLike, labelled: ArrayLike) -> dict[str, float | None]:
-    """MAE, RMSE, mean signed error, and NAE. NAE leaves out empty images, as NWPU's does."""
+    """MAE, RMSE, NAE and the mean signed error of (N,) counts. NAE leaves out empty images, as NWPU does."""
     truth = np.asarray(labelled, float)
     errors = np.asarray(predicted, float) - truth
     relative = np.abs(errors[truth > 0]) / truth[truth > 0]
@@ -22,10 +27,28 @@ def count_errors(predicted: ArrayLike, labelled: ArrayLike) -> dict[str, float |
     }
 
 
-def validation_errors(pairs: Sequence[tuple[float, float]]) -> dict[str, float]:
-    """Of predicted and labelled counts. There are none without validation data."""
-    errors = count_errors(*np.transpose(pairs)) if pairs else {}
-    return {name: error for name, error in errors.items() if name != "nae" and error is not None}
+def column(rows: Sequence[Row], name: str) -> list[float]:
+    return [row[name] for row in rows]
+
+
+def summarise(rows: Sequence[Row]) -> dict[str, Any]:
+    """The count errors of some rows, and the mean of each of their GAME columns."""
+    games = {name: float(np.mean(column(rows, name))) for name in rows[0] if name.startswith("game")}
+    return count_errors(column(rows, "predicted"), column(rows, "labelled")) | games
+
+
+def validation_scores(rows: Sequence[Row]) -> dict[str, float]:
+    """The summary without NAE, which may be undefined. Without rows there are no scores."""
+    return {name: score for name, score in summarise(rows).items() if name != "nae"} if rows else {}
+
+
+def errors_by_crowd_size(rows: Sequence[Row]) -> list[dict[str, Any]]:
+    groups = []
+    for name, (least, limit) in zip(CROWD_SIZES, pairwise([*CROWD_SIZES.values(), np.inf]), strict=True):
+        members = [row for row in rows if least <= row["labelled"] < limit]
+        if members:
+            groups.append({"heads": name, "images": len(members), **summarise(members)})
+    return groups
 
 
 def best_factor(predicted: ArrayLike, labelled: ArrayLike) -> float:
@@ -34,30 +57,19 @@ def best_factor(predicted: ArrayLike, labelled: ArrayLike) -> float:
     return float(np.quantile(np.divide(labelled, weights), 0.5, weights=weights, method="inverted_cdf"))
 
 
-def errors_by_crowd_size(predicted: ArrayLike, labelled: ArrayLike) -> list[dict[str, object]]:
-    predicted, labelled = np.asarray(predicted), np.asarray(labelled)
-    rows: list[dict[str, object]] = []
-    for least, limit in zip(CROWD_SIZE_EDGES, (*CROWD_SIZE_EDGES[1:], np.inf), strict=True):
-        if (chosen := (labelled >= least) & (labelled < limit)).any():
-            heads = f"{least}+" if limit == np.inf else f"{least}-{limit - 1}" if least else "0"
-            errors = count_errors(predicted[chosen], labelled[chosen])
-            rows.append({"heads": heads, "images": int(chosen.sum()), **errors})
-    return rows
-
-
 def rebin(
     density: np.ndarray, stride: int, shape_hw: tuple[int, int], bins_hw: tuple[int, int]
 ) -> np.ndarray:
-    """Share a map's mass out over an even grid on its image, by area. The sum stays the same."""
+    """Share out an (h, w) map over an even grid of `bins_hw` on its image, by area. The sum stays."""
     for axis, (side_px, bins) in enumerate(zip(shape_hw, bins_hw, strict=True)):
         cell_edges_px = np.minimum(np.arange(density.shape[axis] + 1) * stride, side_px)
         bin_edges_px = np.linspace(0, side_px, bins + 1)
         lines = np.moveaxis(density, axis, -1)
-        shared = np.empty((len(lines), bins), np.float32)
-        for line, out in zip(lines, shared, strict=True):
-            mass_below = np.concatenate([[0], line.cumsum(dtype=float)])
-            out[:] = np.diff(np.interp(bin_edges_px, cell_edges_px, mass_below))
-        density = np.moveaxis(shared, -1, axis)
+        binned = np.empty((len(lines), bins), np.float32)
+        for index, line in enumerate(lines):
+            mass_before_edge = np.concatenate([[0], line.cumsum(dtype=float)])
+            binned[index] = np.diff(np.interp(bin_edges_px, cell_edges_px, mass_before_edge))
+        density = np.moveaxis(binned, -1, axis)
     return density
 
 

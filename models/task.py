@@ -1,4 +1,4 @@
-"""What the training loop needs to know of the thing it trains."""
+"""What the training loop needs to know of the thing that it trains."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 class StepResult(NamedTuple):
     losses: dict[str, Tensor]  # "loss" is minimised; the others are only logged.
-    output: Tensor | None = None  # With these two, an output stuck at a constant ends the run.
+    output: Tensor | None = None  # With these two, an output that is stuck at a constant ends the run.
     target: Tensor | None = None
 
 
@@ -22,7 +22,8 @@ class Task(Protocol):
     def batches(self, first_step: int) -> Iterator[Any]:
         """Endless batches, each decided by its step alone."""
 
-    def step(self, batch: Any) -> StepResult: ...
+    def step(self, batch: Any) -> StepResult:
+        """The losses of one batch. It should not wait for the GPU, as `.item()` would."""
 
     def validate(self, network: Any) -> dict[str, float]:
         """Scores by name; none if there is no validation data."""

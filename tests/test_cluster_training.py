@@ -12,7 +12,7 @@ import slurm_cluster
 from helpers import write
 from test_training_support import build_set, tiny_model, torch, train  # noqa: F401
 
-from gtbuild_models.checkpoint import load_checkpoint
+from gtbuild_models.engine.checkpoint import load_checkpoint
 
 TINY_CLI = Path(__file__).with_name("tiny_cli.py")
 

@@ -26,7 +26,8 @@ def test_known_errors():
         {"mae": 4, "rmse": (50 / 3) ** 0.5, "nae": 0.25, "bias": 4 / 3}
     )
     assert count_errors([1], [0])["nae"] is None
-    rows = errors_by_crowd_size([1, 90, 100, 6000], [0, 100, 101, 6003])
+    pairs = [(1, 0), (90, 100), (100, 101), (6000, 6003)]
+    rows = errors_by_crowd_size([{"predicted": guess, "labelled": count} for guess, count in pairs])
     assert {row["heads"]: row["mae"] for row in rows} == {"0": 1, "1-100": 10, "101-500": 1, "5001+": 3}
 
 

@@ -1,26 +1,20 @@
 """The networks, their losses and their pretrained weights."""
 
-import os
-import pickle
-
 import numpy as np
 import pytest
 import test_training_support  # noqa: F401 (skips without torch)
 import torch
-from safetensors.torch import save_file
 
 from gtbuild.density import band_maps
-from gtbuild.errors import GtbuildError
 from gtbuild_cli.training import train
-from gtbuild_models import weights
 from gtbuild_models.density_network import BandPrediction, Prediction
-from gtbuild_models.device import pick_device
-from gtbuild_models.fusion import Features, Scfb
-from gtbuild_models.losses import LOSSES, density_losses, pyramid_loss
+from gtbuild_models.engine.device import pick_device
+from gtbuild_models.engine.optimizer import Optimizer
 from gtbuild_models.networks import NETWORKS, create_network
-from gtbuild_models.optimizer import Optimizer
-from gtbuild_models.recipe import Recipe
-from gtbuild_models.vgg import Vgg
+from gtbuild_models.networks.mbttbf_blocks import Features, Scfb
+from gtbuild_models.single_view.losses import LOSSES, density_losses, in_network_units, pyramid_loss
+from gtbuild_models.single_view.recipe import SingleViewRecipe
+from gtbuild_models.task import StepResult
 
 
 def small_batch(stride):
@@ -31,17 +25,21 @@ def small_batch(stride):
     return images, torch.from_numpy(band_maps(points, 6.0, np.arange(8) % 4, (64, 64), stride))[None]
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize(
+    "name", [name for name in NETWORKS if name not in ("resnet18", "vgg7", "dm-count", "cltr")]
+)
 def test_gradients_reach_every_parameter_and_one_batch_is_learned(name):
     torch.manual_seed(0)
     network, device = create_network(name), pick_device("cpu")
     device.place(network)
-    recipe = Recipe(steps=60, warmup_steps=3, loss="euclidean")
+    recipe = SingleViewRecipe(steps=60, warmup_steps=3, loss="euclidean")
     images, bands = small_batch(network.stride)
 
     def step():
         with device.autocast():
-            return density_losses(network(images), bands, network.stride, recipe)
+            prediction = network(images)
+            losses = density_losses(prediction, bands, network.stride, recipe)
+        return StepResult(losses, prediction.density, in_network_units(bands, network.stride))
 
     first = step()
     first.losses["loss"].backward()
@@ -51,7 +49,7 @@ def test_gradients_reach_every_parameter_and_one_batch_is_learned(name):
     network.backbone.requires_grad_(False)  # Only to keep the test short.
     optimizer = Optimizer(network, recipe, device)
     for number in range(recipe.steps):
-        optimizer.step(step().losses["loss"], number)
+        optimizer.step(step().losses["loss"], recipe.lr_factor(number))
     last = step()
     before, after = ((each.output - each.target).square().sum().item() for each in (first, last))
     assert after < 0.05 * before
@@ -93,7 +91,7 @@ def test_a_batch_loses_the_mean_of_its_crops_and_empty_crops_are_finite(loss):
 
     def loss_of(rows):
         prediction = Prediction(final[rows], [BandPrediction(branch[rows], frozenset({1, 2}))], None)
-        return density_losses(prediction, bands[rows], 4, Recipe(loss=loss)).losses["loss"].item()
+        return density_losses(prediction, bands[rows], 4, SingleViewRecipe(loss=loss))["loss"].item()
 
     assert np.isfinite(loss_of([0, 1]))
     assert loss_of([0, 1, 2]) == pytest.approx(np.mean([loss_of([row]) for row in range(3)]), rel=1e-5)
@@ -106,56 +104,10 @@ def test_true_maps_lose_nothing(loss):
     prediction = Prediction(
         16 * bands.sum(dim=1, keepdim=True), [BandPrediction(coarse, frozenset({2, 3}))], None
     )
-    assert density_losses(prediction, bands, 4, Recipe(loss=loss)).losses["loss"] < 1e-4
+    assert density_losses(prediction, bands, 4, SingleViewRecipe(loss=loss))["loss"] < 1e-4
 
 
 def test_the_pyramid_loss_prefers_a_head_nearby_to_one_far_off():
     maps = torch.zeros(3, 1, 1, 32, 32)
     maps[0, ..., 0, 0] = maps[1, ..., 1, 1] = maps[2, ..., 30, 30] = 16
     assert pyramid_loss(maps[1], maps[0], 4) < pyramid_loss(maps[2], maps[0], 4) / 2
-
-
-@pytest.fixture
-def vgg_weights():
-    """A first block, a later layer and a classifier, named as in torchvision."""
-    return Vgg(1).state_dict() | {"features.28.bias": torch.zeros(512), "classifier.0.bias": torch.zeros(9)}
-
-
-@pytest.mark.parametrize(("file", "save"), [("vgg.safetensors", save_file), ("vgg.pth", torch.save)])
-def test_backbone_weights_come_from_a_file(tmp_path, vgg_weights, file, save):
-    save(vgg_weights, tmp_path / file)
-    backbone = Vgg(1)
-    backbone.load_pretrained(str(tmp_path / file))
-    assert torch.equal(backbone.features[2].weight, vgg_weights["features.2.weight"])
-
-
-def test_weights_that_do_not_all_fit_are_refused_by_name(tmp_path, vgg_weights):
-    vgg_weights["extra.bias"] = vgg_weights.pop("features.2.bias")
-    vgg_weights["features.0.bias"] = torch.zeros(3)
-    save_file(vgg_weights, tmp_path / "vgg.safetensors")
-    backbone = Vgg(1)
-    with pytest.raises(
-        GtbuildError, match=r"features.2.bias; unexpected: extra.bias; wrong shape: features.0.b"
-    ):
-        backbone.load_pretrained(str(tmp_path / "vgg.safetensors"))
-    assert not torch.equal(backbone.features[0].weight, vgg_weights["features.0.weight"])
-
-
-def test_pickled_code_in_weights_is_not_run(tmp_path):
-    class MakesFolder:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "ran"),)
-
-    (tmp_path / "vgg.pth").write_bytes(pickle.dumps(MakesFolder(), protocol=2))
-    with pytest.raises(GtbuildError, match=r"vgg.pth: .*never run"):
-        weights.fetch_weights(str(tmp_path / "vgg.pth"))
-    assert not (tmp_path / "ran").exists()
-
-
-def test_a_failed_download_is_an_error(monkeypatch):
-    def offline(*_):
-        raise ConnectionError
-
-    monkeypatch.setattr(weights, "hf_hub_download", offline)
-    with pytest.raises(GtbuildError, match=r"downloading the backbone weights failed.*--backbone-weights"):
-        Vgg(1).load_pretrained("timm/vgg16.tv_in1k")

@@ -9,22 +9,22 @@ from test_training_support import torch
 from gtbuild.demo.square import SHAPE_HW, place_cameras, place_heads
 from gtbuild.multiview.geometry import DUMMY, normalise, transfer, warp
 from gtbuild.points import inside
-from gtbuild_models import detr, resnet
+from gtbuild_models.data.crops import Window
 from gtbuild_models.metrics import best_factor
+from gtbuild_models.multiview.counter_batches import cut_pictures, nested_windows
 from gtbuild_models.multiview.counter_stage import count_loss, ranking_loss
-from gtbuild_models.multiview.counters import COUNTERS, count_within
-from gtbuild_models.multiview.fusion import (
+from gtbuild_models.multiview.head_matching import HeadMatching
+from gtbuild_models.multiview.homography import EntryRegression, PairTruth, RayRegression
+from gtbuild_models.multiview.network import count_within
+from gtbuild_models.multiview.projection import project
+from gtbuild_models.multiview.view_weights import (
     Fusion,
     ViewMaps,
     field_of_view_weights,
     matching_loss,
     scene_count,
 )
-from gtbuild_models.multiview.homography import EntryRegression, PairTruth, RayRegression
-from gtbuild_models.multiview.matches import HeadMatching
-from gtbuild_models.multiview.projection import project
-from gtbuild_models.multiview.recipe import BACKBONES
-from gtbuild_models.multiview.view_crops import Window, nested_windows
+from gtbuild_models.networks import cltr, create_network
 
 EYE = np.eye(3)
 
@@ -204,8 +204,11 @@ def test_the_matching_losses_are_least_for_the_right_people():
 def test_windows_move_pictures_regions_and_points_alike():
     picture, roi = np.zeros((60, 80, 3), np.uint8), np.zeros((60, 80), bool)
     picture[20:24, 30:34], roi[20:24, 30:34] = 255, True
-    window = Window((10.0, 4.0), 2.0, (64, 96), flip=True)
-    (image, region), centre_xy = window.cut(picture, roi), window.points(np.array([32.0, 22.0]))
+    window = Window((10, 4), (32, 48), (64, 96), flip=True)
+    (image, region), centre_xy = (
+        cut_pictures(window, picture, roi),
+        window.heads(np.array([[32.0, 22.0]]))[1][0],
+    )
     mass = image[..., 0].numpy().astype(float)
     assert centre_xy.tolist() == [52, 36]
     assert [np.average(axis + 0.5, weights=mass) for axis in np.indices(mass.shape)] == pytest.approx(
@@ -214,13 +217,13 @@ def test_windows_move_pictures_regions_and_points_alike():
     assert region[0].nonzero().tolist() == [[8, 12], [8, 13], [9, 12], [9, 13]]
     for seed in range(20):
         for outer, inner in itertools.pairwise(nested_windows(roi, 64, np.random.default_rng(seed))):
-            corners = outer.points(np.add(inner.corner_xy, [[0], [64 / inner.zoom]]))
-            assert (corners >= 0).all() and (corners <= 64).all()
+            corners = np.add(inner.corner_xy, [[0], [inner.source_hw[0] - 0.01]])
+            assert len(outer.heads(corners)[0]) == 2 and inner.zoom > outer.zoom
 
 
-@pytest.mark.parametrize("name", BACKBONES)
+@pytest.mark.parametrize("name", ["resnet18", "vgg7", "csrnet", "dm-count", "cltr"])
 def test_every_counter_fills_the_region_and_learns(name):
-    network, region = COUNTERS[name](), torch.ones(1, 1, 15, 22)
+    network, region = create_network(name), torch.ones(1, 1, 15, 22)
     region[..., :5] = 0
     density, features = count_within(network, 255 * torch.rand(1, 3, 64, 96), region)
     assert ((density > 0) == (region > 0)).all() and features.shape[1] == network.head.in_channels
@@ -228,35 +231,8 @@ def test_every_counter_fills_the_region_and_learns(name):
     assert all(weights.grad is not None for weights in network.parameters())
 
 
-def test_vgg19_loads_from_a_generated_file_with_torchvisions_keys(tmp_path):
-    widths = (3, 64, 64, 128, 128, *[256] * 4, *[512] * 8)
-    layers = (0, 2, 5, 7, 10, 12, 14, 16, 19, 21, 23, 25, 28, 30, 32, 34)
-    weights = {"classifier.0.bias": torch.zeros(1)}
-    for layer, (before, after) in zip(layers, itertools.pairwise(widths), strict=True):
-        weights[f"features.{layer}.weight"] = torch.full((1,), float(layer)).expand(after, before, 3, 3)
-        weights[f"features.{layer}.bias"] = torch.zeros(after)
-    torch.save(weights, tmp_path / "vgg19.pth")
-    backbone = COUNTERS["dm-count"]().backbone
-    backbone.load_pretrained(str(tmp_path / "vgg19.pth"))
-    assert backbone.features[34].weight.mean() == 34 and backbone.hub_name == "timm/vgg19.tv_in1k"
-    with pytest.raises(ValueError, match=r"missing: conv1\.bias"):
-        resnet.ResNet().load_pretrained(str(tmp_path / "vgg19.pth"))
-
-
-def test_folding_a_batch_norm_changes_no_output():
-    layers = torch.nn.ModuleDict(
-        {"conv1": torch.nn.Conv2d(3, 4, 3, bias=False), "bn1": torch.nn.BatchNorm2d(4)}
-    )
-    for values in layers.bn1.state_dict().values():
-        values.copy_(torch.rand(values.shape) + 0.1)
-    images, folded = torch.rand(1, 3, 5, 5), resnet.fold_norms(layers.eval().state_dict())
-    assert folded.keys() == {"conv1.weight", "conv1.bias"}
-    output = torch.nn.functional.conv2d(images, folded["conv1.weight"], folded["conv1.bias"])
-    torch.testing.assert_close(output, layers.bn1(layers.conv1(images)))
-
-
 def test_without_positions_detrs_layer_is_torchs():
-    own, theirs = detr.EncoderLayer(), torch.nn.TransformerEncoderLayer(256, 8, dropout=0, batch_first=True)
+    own, theirs = cltr.EncoderLayer(), torch.nn.TransformerEncoderLayer(256, 8, dropout=0, batch_first=True)
     theirs.linear1, theirs.linear2, theirs.self_attn.out_proj = own.fc1, own.fc2, own.self_attn["out_proj"]
     for part in ("weight", "bias"):
         stacked = torch.cat([getattr(own.self_attn[f"{name}_proj"], part) for name in "qkv"])

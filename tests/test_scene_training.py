@@ -15,24 +15,23 @@ import pytest
 import slurm_cluster
 from PIL import Image
 from scene_support import MANIFEST, build_scene, train_scene, train_words
-from test_training_support import build_set, cli, tiny_model, torch, train  # noqa: F401
+from test_training_support import build_set, cli, released_layout, tiny_model, torch, train  # noqa: F401
 
 import gtbuild
 from gtbuild.shards.frames import Frame, View
-from gtbuild.shards.schema import digest
-from gtbuild_models.checkpoint import load_checkpoint
 from gtbuild_models.counter import Counter
-from gtbuild_models.device import pick_device
+from gtbuild_models.engine.checkpoint import load_checkpoint
+from gtbuild_models.engine.device import pick_device
+from gtbuild_models.engine.limits import Limits
+from gtbuild_models.engine.reporting import Reporter
 from gtbuild_models.loop import Trainer
 from gtbuild_models.multiview.counter_stage import CounterStage
-from gtbuild_models.multiview.counters import LightCounter
 from gtbuild_models.multiview.network import SceneNetwork
-from gtbuild_models.multiview.recipe import SceneRecipe
+from gtbuild_models.multiview.recipe import MultiViewRecipe
 from gtbuild_models.multiview.scene_counter import SceneCounter
 from gtbuild_models.multiview.splits import choose_frames
-from gtbuild_models.multiview.stage import Setup
-from gtbuild_models.reporter import Reporter
-from gtbuild_models.stopping import Limits
+from gtbuild_models.multiview.stage import StageSetup
+from gtbuild_models.networks.light_counter import LightCounter
 
 HOME = Path(__file__).parents[1]
 
@@ -94,14 +93,14 @@ def test_cameras_are_known_by_their_pictures_not_their_names(trained, photos, tm
     counter = SceneCounter.load(trained)
     darker = helpers.write(tmp_path / "a/1.png", Image.open(photos[2]).point(lambda value: value // 2))
     stranger = helpers.write(tmp_path / "b/1.png", helpers.texture(shape_hw=(90, 80)))
-    known, unknown = counter.shots([darker, stranger])
-    assert (known.camera_name, unknown.camera_name) == ("c", "unknown")
-    assert unknown.camera.region[:, :16].all() and not unknown.camera.region[:, 16:].any()  # The padding.
-    assert (np.diff(unknown.camera.distance, axis=0) < 0).all()
-    assert "only guesses" in cli("predict", trained, darker, stranger).stderr
+    known, unknown = counter.open_views([darker, stranger])
+    assert (known.name, unknown.name) == ("c", "unknown")
+    assert unknown.region.all() and (np.diff(unknown.distance.numpy(), axis=0) < 0).all()
+    refused = cli("predict", trained, darker, stranger, fails=True)
+    assert "cannot tell whom they share" in refused.stderr and not refused.stdout
     top = helpers.write(tmp_path / "top.png", Image.fromarray(np.indices((90, 80))[0] < 45))
-    known, unknown = counter.shots([darker, stranger], masks=[np.array(Image.open(top))])
-    assert known.camera.region.all() and unknown.camera.region.sum() == 9 * 16
+    known, unknown = counter.open_views([darker, stranger], masks=[np.array(Image.open(top))])
+    assert known.region.all() and unknown.region.sum() == 9 * 32
     assert predicted(trained, stranger, "--roi", top) < predicted(trained, stranger)
     assert predicted(trained, photos[0], "--camera", "b") > predicted(trained, photos[0])
 
@@ -179,8 +178,8 @@ def test_only_the_full_counter_reads_head_positions(shards, tmp_path, monkeypatc
     for owner, names in positions.items():
         for name in names:
             monkeypatch.setattr(owner, name, property(lambda _: pytest.fail("read a position")))
-    recipe = SceneRecipe(counter_steps=2, crop_px=64)
-    setup = Setup(choose_frames(gtbuild.open_shards(shards), 0.1), recipe, pick_device("cpu"))
+    recipe = MultiViewRecipe(counter_steps=2, crop_px=64)
+    setup = StageSetup(choose_frames(gtbuild.open_shards(shards), 0.1), recipe, pick_device("cpu"))
     trainer = Trainer(
         CounterStage(LightCounter(), setup, weak), recipe.schedule("counter"), setup.device, tmp_path, {}
     )
@@ -224,7 +223,9 @@ def test_a_frozen_counter_counts_as_it_did(trained, shards, photos, tmp_path):
     train(build_set(tmp_path, train=[3, 4]), tmp_path / "single")
     train_scene(shards, tmp_path / "run", "--counter", tmp_path / "single", joint_steps=1)
     scene = SceneCounter.load(tmp_path / "run")
-    alone = Counter.load(tmp_path / "single").predict_rgb(scene.shots(photos[1:2])[0].rgb).count
+    alone = (
+        Counter.load(tmp_path / "single").predict_rgb(scene.open_views(photos[1:2])[0].image.numpy()).count
+    )
     assert scene.predict(photos).view_counts[1] == pytest.approx(alone, rel=1e-5)
     assert not (tmp_path / "run/counter").exists()
     assert (
@@ -315,9 +316,12 @@ def test_a_released_model_still_counts(photos, tmp_path):
     assert predicted(model, *photos) == pytest.approx(expected["scene_count"], rel=0.01)
     for name, layout in expected["scene_layouts"].items():
         counter, homography, variant = name.split()
+        recipe = {"homography": homography, "variant": variant, "nearness_power": 0}
         with torch.device("meta"):
-            network = SceneNetwork(counter, SceneRecipe(homography=homography, variant=variant))
-        assert digest({key: list(value.shape) for key, value in network.state_dict().items()}) == layout, name
+            network = SceneNetwork({"counter": counter, "recipe": recipe})
+        assert released_layout(network, "backbone.resnet." if counter == "cltr" else "backbone.") == layout, (
+            name
+        )
 
 
 def test_multiviewx(shared_data, tmp_path):

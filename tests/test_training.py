@@ -12,18 +12,18 @@ from pathlib import Path
 import helpers
 import numpy as np
 import pytest
-from test_training_support import Tiny, build_set, cli, tiny_model, torch, train  # noqa: F401
+from test_training_support import Tiny, build_set, cli, released_layout, tiny_model, torch, train  # noqa: F401
 
-from gtbuild.shards.schema import digest
 from gtbuild_cli import trainer_options
-from gtbuild_models import checkpoint, loop, run_folder
-from gtbuild_models.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from gtbuild_models import loop
 from gtbuild_models.counter import Counter
-from gtbuild_models.device import Device, pick_device
+from gtbuild_models.engine import checkpoint, run_folder
+from gtbuild_models.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from gtbuild_models.engine.device import Device, pick_device
+from gtbuild_models.engine.optimizer import Optimizer
 from gtbuild_models.networks import create_network
-from gtbuild_models.optimizer import Optimizer
-from gtbuild_models.recipe import RECIPES, Recipe
-from gtbuild_models.train import CountingTask
+from gtbuild_models.single_view.recipe import RECIPES, SingleViewRecipe
+from gtbuild_models.single_view.train import CountingTask
 
 RELEASED = Path(__file__).parent / "checkpoint_v1"
 
@@ -216,14 +216,14 @@ def test_help_imports_nothing_heavy():
 def test_the_schedules():
     paper = RECIPES["paper"].for_pixels(10**6)
     assert {paper.lr_factor(step) for step in range(paper.steps)} == {1} and paper.backbone_lr == 5e-5
-    own = Recipe(steps=100, warmup_steps=10, decay_share=0.5)
+    own = SingleViewRecipe(steps=100, warmup_steps=10, decay_share=0.5)
     assert [own.lr_factor(step) for step in (0, 9, 50, 75, 99)] == pytest.approx([0.1, 1, 1, 0.5, 0.02])
 
 
 def test_the_loss_scale_of_float16_is_resumed():
     network, device = Tiny(), Device(torch.device("cpu"), torch.float16)
-    first, second = (Optimizer(network, Recipe(steps=9), device) for _ in range(2))
-    first.step(network(torch.rand(1, 3, 32, 32)).density.sum() * float("inf"), 0)
+    first, second = (Optimizer(network, SingleViewRecipe(steps=9), device) for _ in range(2))
+    first.step(network(torch.rand(1, 3, 32, 32)).density.sum() * float("inf"), 1.0)
     second.load(first.tensors())
     assert second.scaler.get_scale() == 2.0**15 and network.head.weight.isfinite().all()
 
@@ -234,9 +234,9 @@ def test_a_newer_format_is_refused_and_unknown_entries_are_not(tmp_path, monkeyp
     save_checkpoint(path, extended)
     assert Counter.load(path).header["new"] == 1 and "a/roi" in load_checkpoint(path).groups["cameras"]
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint, "VERSION", 2)
+        patch.setattr(checkpoint, "VERSION", 3)
         save_checkpoint(path, extended)
-    with pytest.raises(ValueError, match="format version 2"):
+    with pytest.raises(ValueError, match="format version 3"):
         Counter.load(path)
 
 
@@ -246,16 +246,13 @@ def test_a_released_checkpoint_still_counts_and_resumes():
     assert Counter.load(RELEASED / run_folder.STATE).predict_rgb(image).count == pytest.approx(
         released["count"], rel=0.02
     )
-    recipe, device = Recipe(steps=4), pick_device("cpu")
+    recipe, device = SingleViewRecipe(steps=4), pick_device("cpu")
     trainer = loop.Trainer(CountingTask(Tiny(), None, recipe, device, 0), recipe, device, RELEASED, {})
     assert trainer.step == 2 and trainer.optimizer.tensors()["head.bias/step"] == 2
 
 
 def test_released_networks_keep_their_weights_names_and_shapes():
     for name, expected in json.loads((RELEASED / "expected.json").read_text())["layouts"].items():
-        assert layout_digest(name) == expected, name
-
-
-def layout_digest(name):
-    with torch.device("meta"):
-        return digest({key: list(value.shape) for key, value in create_network(name).state_dict().items()})
+        with torch.device("meta"):
+            network = create_network(name)
+        assert released_layout(network) == expected, name

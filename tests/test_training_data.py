@@ -8,21 +8,28 @@ import helpers
 import numpy as np
 import pytest
 from PIL import Image
-from test_training_support import build_set, build_shards, torch
+from test_training_support import Tiny, build_set, build_shards, torch
 
-from gtbuild import open_shards
+from gtbuild import density_map, open_shards
 from gtbuild.errors import GtbuildError
 from gtbuild.shards.samples import Sample
-from gtbuild_models.crops import CropRounds, batches
-from gtbuild_models.recipe import Recipe
-from gtbuild_models.splits import choose_split
+from gtbuild_models.data.splits import choose_split
+from gtbuild_models.engine.processes import Processes
+from gtbuild_models.single_view.batches import CropBatches, PhotoSampler
+from gtbuild_models.single_view.recipe import SingleViewRecipe
+from gtbuild_models.single_view.train import CountingTask
 
-RECIPE = Recipe(crop_px=64, batch_size=4, large_crop_share=0)
+RECIPE = SingleViewRecipe(crop_px=64, batch_size=4, large_crop_share=0)
 
 
 def rounds_of(folder, recipe=RECIPE, stride=4):
     shards = open_shards(folder)
-    return CropRounds(choose_split(shards, 0, None, False).train, shards.settings, recipe, stride)
+    return CropBatches(PhotoSampler(choose_split(shards, 0).train, recipe), recipe, stride)
+
+
+def images_and_bands(rounds, count):
+    batches = [batch for number in range(count) for batch in rounds.make_round(number)]
+    return [pair for batch in batches for pair in zip(batch.images.numpy(), batch.bands.numpy(), strict=True)]
 
 
 def split_of(folder, share=0.5, official=False):
@@ -38,9 +45,7 @@ def test_maps_stay_on_their_heads_through_zoom_flip_noise_and_padding(tmp_path, 
     helpers.write(tmp_path / "data/Train/img_0001_ann.mat", {"annPoints": np.array([[32.5, 20.5]])})
     shards = build_shards(tmp_path, "--dataset", "qnrf", "--sigma", 1)
     rounds, seen_x = rounds_of(shards, replace(RECIPE, head_crop_share=1.0), stride=1), []
-    for image, bands in zip(
-        *(np.concatenate([rounds[i][part] for i in range(3)]) for part in (0, 1)), strict=True
-    ):
+    for image, bands in images_and_bands(rounds, 3):
         assert bands.sum() == pytest.approx(round(bands.sum()), abs=1e-4)
         red = np.clip(image[..., 0].astype(np.float32) - image[..., 1] - 30, 0, None)
         if red.any() and not (red[[0, -1]].any() or red[:, [0, -1]].any()):
@@ -53,10 +58,11 @@ def test_maps_stay_on_their_heads_through_zoom_flip_noise_and_padding(tmp_path, 
 
 def test_a_plain_crop_of_a_whole_photo_has_the_stored_maps(tmp_path):
     shards = build_set(tmp_path, shape_hw=(64, 64), train=[30])
-    sample, crops = open_shards(shards)[0], rounds_of(shards, replace(RECIPE, max_zoom=1, noise_std=0))[0]
-    flips = [not np.array_equal(image, sample.image) for image in crops.images.numpy()]
+    sample = open_shards(shards)[0]
+    crops = images_and_bands(rounds_of(shards, replace(RECIPE, max_zoom=1, noise_std=0)), 1)
+    flips = [not np.array_equal(image, sample.image) for image, _ in crops]
     assert 0 < sum(flips) < len(flips)
-    for flipped, bands in zip(flips, crops.bands.numpy(), strict=True):
+    for flipped, (_, bands) in zip(flips, crops, strict=True):
         np.testing.assert_allclose(bands[..., ::-1] if flipped else bands, sample.bands, atol=1e-4)
 
 
@@ -64,19 +70,38 @@ def test_batches_depend_on_the_seed_and_step_alone(tmp_path):
     shards = build_set(tmp_path, train=[3, 9])
     rounds = rounds_of(shards)
     start = rounds.steps_per_round - 2
-    alone = list(islice(batches(rounds, 0, workers=0, pin=False), start, start + 4))
-    resumed = list(islice(batches(rounds, start, workers=2, pin=False), 4))
-    for one, other in zip(alone, resumed, strict=True):
-        assert torch.equal(one.images, other.images) and torch.equal(one.bands, other.bands)
-    assert not torch.equal(rounds[0].images, rounds_of(shards, replace(RECIPE, seed=1))[0].images)
+    alone = list(islice(rounds.from_step(0), start, start + 4))
+    resumed = list(islice(rounds.from_step(start, workers=2), 4))
+    torch.testing.assert_close(alone, resumed, rtol=0, atol=0)
+    assert not any(part.is_shared() for part in resumed[0])  # Docker's /dev/shm is too small for a round.
+    other_seed = rounds_of(shards, replace(RECIPE, seed=1))
+    assert not torch.equal(rounds.make_round(0)[0].images, other_seed.make_round(0)[0].images)
 
 
-def test_late_batches_hold_the_same_pixels_in_larger_crops(tmp_path):
-    rounds = rounds_of(build_set(tmp_path, train=[3]), replace(RECIPE, steps=8, large_crop_share=0.5))
-    shapes = [
-        (*batch.images.shape[:2], batch.bands.shape[-1]) for batch in islice(batches(rounds, 0, 0, False), 8)
-    ]
-    assert shapes == 4 * [(4, 64, 16)] + 4 * [(1, 128, 32)]
+def test_a_batch_carries_the_heads_of_its_maps(tmp_path):
+    shards = build_set(tmp_path, shape_hw=(150, 200), train=[30, 90])
+    for batch in rounds_of(shards).make_round(0):
+        for bands, points_xy, sizes in zip(batch.bands, batch.points_xy, batch.head_sizes, strict=True):
+            heads = sizes > 0
+            density = density_map(points_xy[heads].numpy(), 0.3 * sizes[heads].numpy(), (64, 64), stride=4)
+            np.testing.assert_allclose(bands.sum(dim=0), density, atol=1e-4)
+
+
+def test_each_process_decodes_and_cuts_only_its_share(tmp_path):
+    shards = build_set(tmp_path, train=range(3, 11))
+    whole, second = rounds_of(shards), replace(rounds_of(shards), processes=Processes(1, 4))
+    for batch, share in zip(whole.make_round(1), second.make_round(1), strict=True):
+        assert torch.equal(batch.images[1::4], share.images) and torch.equal(batch.bands[1::4], share.bands)
+    assert len(second.photos._cache) <= 2 < len(whole.photos._cache)
+
+
+@pytest.mark.parametrize(("world_size", "late_crops"), [(1, 2), (2, 1), (4, 1)])
+def test_late_batches_hold_fewer_and_larger_crops_but_none_is_empty(tmp_path, world_size, late_crops):
+    split = choose_split(open_shards(build_set(tmp_path, train=[3])), 0)
+    recipe = replace(RECIPE, steps=6, batch_size=8, large_crop_share=0.5)
+    task = CountingTask(Tiny(), split, recipe, None, processes=Processes(world_size - 1, world_size))
+    shapes = [(*batch.images.shape[:2], batch.bands.shape[-1]) for batch in islice(task.batches(0), 6)]
+    assert shapes == 3 * [(8 // world_size, 64, 16)] + 3 * [(late_crops, 128, 32)]
 
 
 def test_a_shard_lost_under_a_worker_is_named_without_a_traceback(tmp_path):
@@ -84,7 +109,7 @@ def test_a_shard_lost_under_a_worker_is_named_without_a_traceback(tmp_path):
     rounds = rounds_of(shards)
     next(shards.glob("*.h5")).unlink()
     with pytest.raises(GtbuildError, match=r"^\S+\.h5: is missing"):
-        next(batches(rounds, 0, workers=1, pin=False))
+        next(rounds.from_step(0, workers=1))
 
 
 def test_a_copy_of_a_test_photo_is_left_out_unless_the_split_is_official(tmp_path):

@@ -7,20 +7,34 @@ from click.testing import CliRunner
 
 torch = pytest.importorskip("torch")
 
+from gtbuild.files import digest  # noqa: E402
 from gtbuild_cli.training import main  # noqa: E402
 from gtbuild_models.density_network import DensityHead, DensityNetwork  # noqa: E402
-from gtbuild_models.layers import conv_relu  # noqa: E402
+from gtbuild_models.engine.checkpoint import migrate_key  # noqa: E402
+from gtbuild_models.engine.weights import fetch_weights, load_exactly  # noqa: E402
 from gtbuild_models.networks import NETWORKS  # noqa: E402
-from gtbuild_models.vgg import Vgg  # noqa: E402
+from gtbuild_models.networks.layers import conv_relu  # noqa: E402
 
 QUICK = {"backbone_weights": '"none"', "crop_px": 64, "batch_size": 4, "warmup_steps": 2, "validations": 2}
+
+
+class NoBackbone(torch.nn.Module):
+    name = hub_name = "none"
+    mean_rgb = (0.485, 0.456, 0.406)
+    std_rgb = (0.229, 0.224, 0.225)
+
+    def freeze(self, blocks):
+        """There are no blocks."""
+
+    def load_pretrained(self, source):
+        load_exactly(self, fetch_weights(source), source)
 
 
 class Tiny(DensityNetwork):
     stride = 4
 
     def __init__(self):
-        super().__init__(Vgg(0))
+        super().__init__(NoBackbone())
         self.layers = torch.nn.Sequential(torch.nn.AvgPool2d(4), conv_relu(3, 8), conv_relu(8, 8))
         self.head = DensityHead(8)
 
@@ -68,3 +82,15 @@ def build_shards(folder, *options):
         "scale-maps", "--root", folder / "data", "--out", out, "--scale", "knn", "--workers", 1, *options
     )
     return out
+
+
+def released_layout(network, resnet_prefix="backbone."):
+    """A hash of a network's shapes, under the names that checkpoint format 1 gave its weights."""
+    shapes = {}
+    for key, weights in network.state_dict().items():
+        prefix = resnet_prefix if key.startswith("counter.") else "backbone."
+        old_key = key.replace("backbone.timm_model.features_", "backbone.features.")
+        old_key = old_key.replace("backbone.timm_model.", prefix)
+        assert migrate_key(old_key) == key
+        shapes[old_key] = list(weights.shape)
+    return digest(shapes)

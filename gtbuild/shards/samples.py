@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gtbuild.images import open_photo
+from gtbuild.shards.copies import PhotoIdentity
 from gtbuild.shards.schema import PHOTO_RECORD, Record
 from gtbuild.shards.shard_file import StoredEntry
 
@@ -58,6 +59,11 @@ class Sample(StoredPicture):
     def image(self) -> np.ndarray:
         """(H, W, 3) uint8 RGB, upright. Decoded at each use, so that a list of samples stays small."""
         return self._decode()
+
+    @property
+    def identity(self) -> PhotoIdentity:
+        """What tells whether another sample shows the same photo."""
+        return PhotoIdentity.of(self._entry.facts)
 
     @property
     def head_sizes(self) -> np.ndarray:

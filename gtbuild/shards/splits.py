@@ -4,12 +4,15 @@ The trainer and the exports both use these splits. No test label is looked at.
 """
 
 from collections import defaultdict
+from typing import TypeVar
 
 import numpy as np
 
 from gtbuild.errors import GtbuildError
 from gtbuild.shards.reader import Shards
 from gtbuild.shards.samples import Sample
+
+Item = TypeVar("Item")
 
 DEFAULT_VAL_SHARE = 0.1
 LEFT_OUT = "left out"  # The role of a copy of a test or validation photo.
@@ -85,7 +88,7 @@ def _cut_validation(
     chosen = _spread_over_counts(samples, stills, share)
     for frames in frames_of.values():
         # Neighbouring frames are nearly the same photo, so a sequence gives one block of time: its end.
-        chosen += frames[len(frames) - _how_many(len(frames), share) :]
+        chosen += last_block(frames, share)
     with_copies = {copy for index in chosen for copy in together[index]}
     return sorted(with_copies) if len(with_copies) < len(together) else []
 
@@ -99,6 +102,11 @@ def _spread_over_counts(samples: list[Sample], groups: list[list[int]], share: f
     wanted = min(_how_many(len(groups), share), len(by_count))
     ranks = (np.arange(wanted) + 0.5) * len(by_count) / max(wanted, 1)
     return [by_count[rank] for rank in ranks.astype(int)]
+
+
+def last_block(items: list[Item], share: float) -> list[Item]:
+    """The last `share` of some items: at least one unless the share is 0, but never all."""
+    return items[len(items) - _how_many(len(items), share) :] if share else []
 
 
 def _how_many(available: int, share: float) -> int:

@@ -1,97 +1,120 @@
 """Scoring a multi-view run, beside baselines that fuse the same single-view counts."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
+from statistics import fmean
 
-import numpy as np
+import xxhash
 
-from gtbuild.errors import GtbuildError, blaming
+from gtbuild.errors import blaming
+from gtbuild.fingerprint import THUMBNAIL_SIDE, fingerprint
+from gtbuild.images import open_photo
+from gtbuild.shards.copies import PhotoIdentity
 from gtbuild.shards.frames import Frame
-from gtbuild.shards.reader import Shards
-from gtbuild_models.device import keep_freed_memory
-from gtbuild_models.evaluate import Evaluation, seen_error
-from gtbuild_models.metrics import count_errors, errors_by_crowd_size
-from gtbuild_models.multiview.frame_maps import FrameMaps
+from gtbuild.shards.reader import Shards, open_shards
+from gtbuild_models.data.leaks import find_seen, learned_samples, refuse_seen
+from gtbuild_models.data.splits import Subset
+from gtbuild_models.engine.reporting import Reporter
+from gtbuild_models.metrics import Row, column, count_errors, errors_by_crowd_size, summarise
 from gtbuild_models.multiview.homography_stage import transfer_errors_px
+from gtbuild_models.multiview.network import MapCache
 from gtbuild_models.multiview.scene_counter import SceneCounter
 from gtbuild_models.multiview.splits import moments_of
 from gtbuild_models.multiview.views import picture_of
-from gtbuild_models.reporter import Reporter
-from gtbuild_models.scoring import counts_of
-from gtbuild_models.splits import Subset
+from gtbuild_models.single_view.evaluate import Evaluation, samples_of_split, score_all
 
 BASELINES = ("sum", "constant", "field_of_view")
-_KEPT_BYTES = 1 << 28  # Only one moment's views are ever needed again.
+_CACHE_BYTES = 1 << 28  # Only one moment's views are ever needed again.
 
 
 def evaluate(
     run: Path, shards: Shards, split: str, device: str, allow_seen: bool, reporter: Reporter
 ) -> Evaluation:
-    keep_freed_memory()
     counter = SceneCounter.load(run, device)
     with blaming(run, "a model"):
-        frames = _frames_to_score(counter.header["samples"]["val"], shards, split)
-        if (seen := _seen_in_training(counter, frames, split)) and not allow_seen:
-            raise seen_error(seen, f"{split} frames in {shards.folder}")
+        held_out = counter.header["samples"]["val"]
+        frames = samples_of_split(shards, [_role_of(frame, held_out) for frame in shards], split)
+        seen = _seen_in_training(counter, frames, split)
+        if not allow_seen:
+            refuse_seen(seen, f"{split} frames in {shards.folder}")
         constant = float(counter.header["constant"])
     if tuple(shards.settings["shape_hw"]) != counter.shape_hw:
         reporter.say(
             f"These shards have another size than the run's {counter.shape_hw[1]} x {counter.shape_hw[0]}. "
             "They are scored at their own, so `cli predict` may count differently."
         )
-    rows, view_errors, errors_px = [], [], []
-    maps_of = FrameMaps(counter.network, counter.device, _KEPT_BYTES)
-    with reporter.progress("Counting", len(frames)) as advance:
-        for frame in frames:
-            scene = counter.network.count(maps_of(frame))
-            total = float(scene.view_counts.sum())
-            row: dict[str, Any] = {"name": frame.name, "views": len(frame.views), "labelled": frame.count}
-            row |= {"predicted": scene.count, "error": scene.count - frame.count}
-            rows.append(
-                row | dict(zip(BASELINES, (total, constant * total, scene.field_of_view_count), strict=True))
-            )
-            view_errors += abs(scene.view_counts - [view.count for view in frame.views]).tolist()
-            if found := transfer_errors_px(frame, scene.homographies):
-                errors_px.append(np.mean(found))
-            advance(1)
-    predicted, labelled = counts_of(rows)
-    return Evaluation(
-        rows,
-        {
-            "split": split,
-            "frames": len(rows),
-            **count_errors(predicted, labelled),
-            "baselines": {name: count_errors([row[name] for row in rows], labelled) for name in BASELINES},
-            "view_mae": float(np.mean(view_errors)),
-            "homography_error_px": float(np.mean(errors_px)) if errors_px else None,
-            "by_crowd_size": errors_by_crowd_size(predicted, labelled),
-            "seen_in_training": seen,
-        },
-    )
+    cache = MapCache(counter.network, counter.device, _CACHE_BYTES)
+    rows = score_all(partial(_score_frame, cache, constant), frames, reporter)
+    view_errors = [error for row in rows for error in row.pop("view_errors")]
+    transfer_errors = [fmean(errors) for errors in [row.pop("transfer_errors_px") for row in rows] if errors]
+    summary = {
+        "split": split,
+        "frames": len(rows),
+        **summarise(rows),
+        "baselines": {name: count_errors(column(rows, name), column(rows, "labelled")) for name in BASELINES},
+        "view_mae": fmean(view_errors),
+        "homography_error_px": fmean(transfer_errors) if transfer_errors else None,
+        "by_crowd_size": errors_by_crowd_size(rows),
+        "seen_in_training": seen,
+    }
+    return Evaluation(rows, summary)
 
 
-def _frames_to_score(validated: dict[str, str], shards: Shards, split: str) -> Subset[Frame]:
-    def role(frame: Frame) -> str:
-        cut = frame.split == "train" and frame.frame_name in validated
-        return "val" if cut and validated[frame.frame_name] == frame.fingerprint else frame.split
+def _score_frame(cache: MapCache, constant: float, frame: Frame) -> Row:
+    scene = cache.network.count(cache(frame.views))
+    total = float(scene.view_counts.sum())
+    return {
+        "name": frame.name,
+        "views": len(frame.views),
+        "labelled": frame.count,
+        "predicted": scene.count,
+        "error": scene.count - frame.count,
+        "sum": total,
+        "constant": constant * total,
+        "field_of_view": scene.field_of_view_count,
+        "view_errors": abs(scene.view_counts - [view.count for view in frame.views]),
+        "transfer_errors_px": transfer_errors_px(frame, scene.homographies),
+    }
 
-    roles = [role(frame) for frame in shards]
-    if split not in roles:
-        choices = " or ".join(sorted(set(roles)))
-        raise GtbuildError(f"{shards.folder} has no {split} frames for this run. Give --split {choices}.")
-    return Subset(shards, [index for index, own in enumerate(roles) if own == split])
+
+def _role_of(frame: Frame, held_out: dict[str, str]) -> str:
+    """The frame's split, or "val" if the run held it out from the training frames."""
+    was_held_out = frame.frame_name in held_out and held_out[frame.frame_name] == frame.fingerprint
+    return "val" if frame.split == "train" and was_held_out else frame.split
 
 
 def _seen_in_training(counter: SceneCounter, frames: Subset[Frame], split: str) -> list[str]:
-    """Name the frames that the run learned from, under any name."""
-    samples = counter.header["samples"]
-    learned = samples["train"] | (samples["val"] if split == "test" else {})
-    known = {*learned.values(), *counter.header["seen_by_counter"]}
+    """Name the frames that the run or its frozen counter learned from, under any name."""
+    learned = learned_samples(counter.header, split)
+    fingerprints = {*learned.values(), *counter.header["seen_by_counter"]}
+    photos = [
+        PhotoIdentity(bytes.fromhex(text), *rest)
+        for text, *rest in counter.header.get("photos_of_counter", [])
+    ]
+    seen_as_photos = _frames_among_photos(frames, photos) if photos else set()
 
     def is_seen(frame: Frame) -> bool:
         view = frame.views[0]
         if view.shape_hw != counter.shape_hw and frame.frame_name in learned:  # Resized, it has other bytes.
             return counter.cameras.recognise(picture_of(view)) is not None
-        return frame.fingerprint in known
+        return frame.fingerprint in fingerprints
 
-    return [frame.frame_name for frame in moments_of(frames) if is_seen(frame)]
+    return [f.frame_name for f in moments_of(frames) if f.frame_name in seen_as_photos or is_seen(f)]
+
+
+def _frames_among_photos(frames: Subset[Frame], photos: list[PhotoIdentity]) -> set[str]:
+    """The names of the moments, in these frames' scenes, of which a view is among the photos."""
+    scenes = {frame.scene.name: len(frame.scene.cameras) for frame in frames}
+    all_views = open_shards(frames.shards.folder, views=max(scenes.values()))
+    moments = {frame.frame_name: index for index, frame in enumerate(all_views) if frame.scene.name in scenes}
+    names = []
+    identities = []
+    for frame in Subset[Frame](all_views, list(moments.values())):
+        for view in frame.views:
+            thumbnail = open_photo(view.image_bytes, view.name).grey_thumbnail(THUMBNAIL_SIDE)
+            file_hash = xxhash.xxh3_128_hexdigest(view.image_bytes)
+            names.append(frame.frame_name)
+            identities.append(
+                PhotoIdentity(fingerprint(thumbnail), file_hash, f"{frame.scene.name}/{view.camera}")
+            )
+    return {names[index] for index in find_seen(identities, photos)}

@@ -1,7 +1,7 @@
 """An existing run's single-view counter, taken as it is."""
 
 import math
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,17 +9,20 @@ import xxhash
 from safetensors.torch import save
 from torch import Tensor
 
-from gtbuild.errors import GtbuildError, blaming
 from gtbuild.manifest import SCALE_MAPS
-from gtbuild_models.checkpoint import load_checkpoint
-from gtbuild_models.run_folder import only_model
+from gtbuild_models.data.leaks import learned_photos
+from gtbuild_models.engine.checkpoint import load_checkpoint
+from gtbuild_models.engine.recipe import AUTO
+from gtbuild_models.engine.run_folder import open_model
 
 
 @dataclass(frozen=True)
 class FrozenCounter:
     path: Path
+    prefix: str  # Of the counter's keys among the model's.
     name: str
-    weights: dict[str, Tensor]
+    backbone: str
+    photos: Sequence[Sequence[str | None]]  # The fingerprint, hash and sequence of each that it learned.
     # From a multi-view run: the fingerprints of its frames, and how far its counter's near views may lead.
     trained_on: Set[str] = frozenset()
     validated_on: Set[str] = frozenset()
@@ -27,26 +30,26 @@ class FrozenCounter:
 
     @classmethod
     def load(cls, run: Path) -> "FrozenCounter":
-        checkpoint = load_checkpoint(path := only_model(run))
-        with blaming(path, "a model"):
-            header, settings, weights = (
-                checkpoint.header,
-                checkpoint.header["settings"],
-                checkpoint.groups["model"],
-            )
+        with open_model(run) as (path, header, _groups):
+            settings = header["settings"]
             if settings["kind"] == SCALE_MAPS:
-                return cls(path, settings["model"], weights)
-            if "stage" in settings:
-                raise GtbuildError("is one stage of a run. Give --counter the run's own folder.")
-            own = {
-                key.removeprefix("counter."): v for key, v in weights.items() if key.startswith("counter.")
-            }
-            trained = {*header["samples"]["train"].values(), *header["seen_by_counter"]}
-            validated = set(header["samples"]["val"].values())
+                photos = [(fingerprint.hex(), *rest) for fingerprint, *rest in learned_photos(header, "test")]
+                return cls(path, "", settings["model"], settings["recipe"].get("backbone", AUTO), photos)
             return cls(
-                path, settings["counter"], own, trained, validated, settings["recipe"]["nearness_power"]
+                path,
+                "counter.",
+                settings["counter"],
+                settings.get("counter_backbone", AUTO),
+                header.get("photos_of_counter", []),
+                trained_on={*header["samples"]["train"].values(), *header["seen_by_counter"]},
+                validated_on=set(header["samples"]["val"].values()),
+                nearness_power=settings["recipe"]["nearness_power"],
             )
 
-    @property
+    def weights(self, migrate: bool = True) -> dict[str, Tensor]:
+        model = load_checkpoint(self.path, migrate=migrate).groups["model"]
+        return {key.removeprefix(self.prefix): model[key] for key in model if key.startswith(self.prefix)}
+
     def digest(self) -> str:
-        return xxhash.xxh3_64_hexdigest(save(self.weights))
+        """Of the weights under their stored names, so that it stays the same when those are migrated."""
+        return xxhash.xxh3_64_hexdigest(save(self.weights(migrate=False)))

@@ -7,12 +7,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gtbuild.multiview.geometry import DUMMY
-from gtbuild_models.backbone import ImageNetwork
-from gtbuild_models.layers import conv_relu
+from gtbuild_models.backbone import RESNET18, Backbone, ImageNetwork
 from gtbuild_models.multiview.projection import landing_points, rays
-from gtbuild_models.resnet import ResNet
+from gtbuild_models.multiview.views import FEATURE_STRIDE
+from gtbuild_models.networks.layers import conv_relu
 
-SMALL_HW, GRID_HW, CHECKED_HW = (128, 224), (8, 14), (16, 16)
+INPUT_HW = (128, 224)  # Pictures are shrunk to this size.
+FEATURES_HW = (8, 14)
+LOSS_GRID_HW = (16, 16)  # The points by which a matrix is judged.
 
 
 class PairTruth(NamedTuple):
@@ -25,11 +27,12 @@ class PairTruth(NamedTuple):
 
 
 class HomographyNetwork(ImageNetwork):
+    """`forward(images)` gives the features F^h of V views: (V, `channels`, h, w)."""
+
     channels: int
 
-    def forward(self, images: Tensor) -> Tensor:
-        """F^h: (V, `channels`, h, w)."""
-        raise NotImplementedError
+    def __init__(self) -> None:
+        super().__init__(Backbone(RESNET18, [FEATURE_STRIDE]))
 
     def homographies(self, features: Tensor) -> Tensor:
         """(V, V, 3, 3), by the conventions of the shards."""
@@ -43,37 +46,38 @@ class HomographyNetwork(ImageNetwork):
 class EntryRegression(HomographyNetwork):
     """Predicts all nine entries, under equation 2. The last one gives the matrix's sign."""
 
-    channels, outputs = 64, 9
+    channels = 64
+    outputs = 9
 
     def __init__(self) -> None:
-        super().__init__(ResNet())
-        self.reduce = nn.Conv2d(128, self.channels, 1)
-        cells = GRID_HW[0] * GRID_HW[1]
+        super().__init__()
+        cells = FEATURES_HW[0] * FEATURES_HW[1]
+        self.reduce = nn.Conv2d(self.backbone.channels[-1], self.channels, 1)
         self.decoder = nn.Sequential(
             conv_relu(cells, 32), nn.Flatten(), nn.Linear(32 * cells, 256), nn.ReLU()
         )
         self.output = nn.Linear(256, self.outputs)
 
     def forward(self, images: Tensor) -> Tensor:
-        small = F.adaptive_avg_pool2d(images.float(), SMALL_HW)
-        features = self.reduce(F.adaptive_avg_pool2d(self.last_level(small), GRID_HW)).float()
+        small = F.adaptive_avg_pool2d(images.float(), INPUT_HW)
+        features = self.reduce(F.adaptive_avg_pool2d(self.last_level(small), FEATURES_HW)).float()
         # Without their mean, which all cells share, the correlation shows what is where.
         return F.normalize(features - features.mean(dim=(2, 3), keepdim=True), dim=1)
 
     def _decode(self, features: Tensor) -> Tensor:
         """(V, V, `outputs`). In 16 bits, rounding the entries would move a point by pixels."""
         with torch.autocast(features.device.type, enabled=False):
-            features = features.float()
-            correlation = torch.einsum("ichw,jcn->ijnhw", features, features.flatten(2))
+            # (V, V, h x w, h, w): each cell of view j against each cell of view i.
+            correlation = torch.einsum("ichw,jcn->ijnhw", features.float(), features.float().flatten(2))
             return self.output(self.decoder(correlation.flatten(0, 1))).unflatten(0, correlation.shape[:2])
 
     def homographies(self, features: Tensor) -> Tensor:
         entries = self._decode(features)
         entries[..., 8] = torch.where(entries[..., 8] < 0, -1.0, 1.0)
-        return _with_identity(entries.unflatten(-1, (3, 3)))
+        return _with_identity(entries)
 
     def losses(self, features: Tensor, truth: PairTruth) -> dict[str, Tensor]:
-        errors = (self._decode(features) - truth.homographies.flatten(2)).square().sum(dim=-1)
+        errors = (self._decode(features) - truth.homographies.flatten(2)).square().sum(dim=-1)  # (V, V)
         return {"loss_entries": (errors * truth.known).sum()}
 
 
@@ -83,28 +87,31 @@ class RayRegression(EntryRegression):
     outputs = 10
 
     def homographies(self, features: Tensor) -> Tensor:
-        entries, overlap = self._decode(features).split(9, dim=-1)
+        entries, overlap_logits = self._decode(features).split(9, dim=-1)
         entries = entries / entries[..., 8:].abs().clamp(min=1e-9)
-        dummy = entries.new_tensor(DUMMY.ravel())
-        return _with_identity(torch.where(overlap > 0, entries, dummy).unflatten(-1, (3, 3)))
+        dummy = torch.stack([entries.new_full((), entry) for entry in DUMMY.ravel().tolist()])  # No copy.
+        return _with_identity(torch.where(overlap_logits > 0, entries, dummy))
 
     def losses(self, features: Tensor, truth: PairTruth) -> dict[str, Tensor]:
-        entries, overlap = self._decode(features).split(9, dim=-1)
+        entries, overlap_logits = self._decode(features).split(9, dim=-1)
+        predicted = entries.reshape(-1, 3, 3)  # (V x V, 3, 3)
+        true = truth.homographies.flatten(0, 1)
         # Directions have no pole at the horizon, as points do, and they tell ahead from behind.
-        predicted, true = (
-            F.normalize(rays(H.reshape(-1, 3, 3), CHECKED_HW), dim=-1) for H in (entries, truth.homographies)
-        )
-        seen = (landing_points(true).abs() < 1).all(dim=-1)
-        errors = ((predicted - true).norm(dim=-1) * seen).sum(dim=(1, 2)) / seen.sum(dim=(1, 2)).clamp(min=1)
-        # Alone, that leaves the points outside free, and settles in wrong minima.
-        unit, true_unit = (F.normalize(H.reshape(-1, 9), dim=-1) for H in (entries, truth.homographies))
-        errors = errors + (unit - true_unit).square().sum(dim=-1)
-        flags = F.binary_cross_entropy_with_logits(
-            overlap[..., 0], truth.overlap.float(), truth.known.float()
-        )
-        return {"loss_rays": (errors * truth.overlap.flatten()).mean(), "loss_overlap": flags}
+        true_rays = F.normalize(rays(true, LOSS_GRID_HW), dim=-1)  # (V x V, h, w, 3)
+        distances = (F.normalize(rays(predicted, LOSS_GRID_HW), dim=-1) - true_rays).norm(dim=-1)
+        inside = (landing_points(true_rays).abs() < 1).all(dim=-1)
+        ray_errors = (distances * inside).sum(dim=(1, 2)) / inside.sum(dim=(1, 2)).clamp(min=1)
+        # Alone, that leaves the points outside the picture free, and settles in wrong minima.
+        entry_errors = (F.normalize(predicted.flatten(1)) - F.normalize(true.flatten(1))).square().sum(dim=1)
+        return {
+            "loss_rays": ((ray_errors + entry_errors) * truth.overlap.flatten()).mean(),
+            "loss_overlap": F.binary_cross_entropy_with_logits(
+                overlap_logits[..., 0], truth.overlap.float(), weight=truth.known.float()
+            ),
+        }
 
 
-def _with_identity(homographies: Tensor) -> Tensor:
-    own = torch.eye(len(homographies), dtype=torch.bool, device=homographies.device)
-    return torch.where(own[..., None, None], torch.eye(3, device=homographies.device), homographies)
+def _with_identity(entries: Tensor) -> Tensor:
+    """(V, V, 9) entries as (V, V, 3, 3) matrices, with the identity from each view to itself."""
+    diagonal = torch.eye(len(entries), dtype=torch.bool, device=entries.device)[..., None, None]
+    return torch.where(diagonal, torch.eye(3, device=entries.device), entries.unflatten(-1, (3, 3)))

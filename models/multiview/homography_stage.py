@@ -12,78 +12,87 @@ from torch import Tensor
 from gtbuild.multiview.geometry import Status, normalise, transfer
 from gtbuild.multiview.tracks import align_people
 from gtbuild.shards.frames import Frame
-from gtbuild_models.multiview.draws import Draws, relit
+from gtbuild_models.data.crops import colour_jitter
+from gtbuild_models.data.loading import prefetched
 from gtbuild_models.multiview.homography import HomographyNetwork, PairTruth
-from gtbuild_models.multiview.stage import Setup
+from gtbuild_models.multiview.stage import StageSetup
 from gtbuild_models.multiview.views import picture_of
 from gtbuild_models.task import StepResult
 
 VIEWS_PER_FRAME = 3
 WORST_ERROR_PX = 50.0
 
-Batch = list[tuple[Tensor, PairTruth]]
+HomographyBatch = list[tuple[Tensor, PairTruth]]  # For each frame: (V, H, W, 3) pictures and their truth.
 
 
 @dataclass
 class HomographyStage:
     network: HomographyNetwork
-    setup: Setup
+    setup: StageSetup
     criterion: str = "error_px"
 
-    def batches(self, first_step: int) -> Iterator[Batch]:
-        recipe, split = self.setup.recipe, self.setup.split
-        # A rig's pair without a fit has none in any frame. Left untrained, its matrix would be arbitrary.
-        settled = split.fixed_rig and split.train.shards.settings["fit"] == "rig"
-        make = partial(_batch, self.setup.draws(recipe.frames_per_step), recipe.light_jitter, settled)
-        return self.setup.batches(make, first_step)
+    def batches(self, first_step: int) -> Iterator[HomographyBatch]:
+        return prefetched(partial(_make_batch, self.setup), first_step, self.setup.workers)
 
-    def step(self, batch: Batch) -> StepResult:
-        device, parts = self.setup.device, []
-        for images, truth in batch:
-            features = self.network(device.images(images))
-            parts.append(self.network.losses(features, PairTruth(*map(device.put, truth))))
-        losses = {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
+    def step(self, batch: HomographyBatch) -> StepResult:
+        device = self.setup.device
+        by_frame = [
+            self.network.losses(self.network(device.images(images)), truth)
+            for images, truth in device.put(batch)
+        ]
+        losses = {name: torch.stack([own[name] for own in by_frame]).mean() for name in by_frame[0]}
         return StepResult({"loss": torch.stack(list(losses.values())).sum(), **losses})
 
     @torch.no_grad()
     def validate(self, network: HomographyNetwork) -> dict[str, float]:
-        device = self.setup.device
-
-        def errors(frame: Frame) -> list[float]:
-            with device.autocast():
-                features = network(device.images(torch.from_numpy(np.stack([*map(picture_of, frame.views)]))))
+        def errors_of(frame: Frame) -> list[float]:
+            images = torch.from_numpy(np.stack([picture_of(view) for view in frame.views]))
+            with self.setup.device.autocast():
+                features = network(self.setup.device.images(images))
             return transfer_errors_px(frame, network.homographies(features).cpu().numpy())
 
-        found = self.setup.over_validation(errors) or [0.0]  # Nothing overlaps, and nothing is said to.
-        return {"error_px": float(np.mean(found))} if self.setup.split.val else {}
+        errors_px = self.setup.over_validation(errors_of) or [0.0]  # Nothing overlaps, or is said to.
+        return {"error_px": float(np.mean(errors_px))} if self.setup.split.val else {}
 
 
 def transfer_errors_px(frame: Frame, predicted: np.ndarray) -> list[float]:
-    """How far apart two matrices put each head that either carries into the other view, at most 50 px."""
-    errors, shape_hw = [], frame.views[0].shape_hw
+    """How far the (V, V, 3, 3) predicted matrices put heads from where the true ones do, at most 50 px.
+
+    A head counts if either matrix carries it into the other view's picture.
+    """
+    height, width = frame.views[0].shape_hw
+    errors_px = []
     for i, j in permutations(range(len(frame.views)), 2):
         if frame.status[i, j] <= Status.NO_OVERLAP:
-            heads = normalise(frame.views[i].points_xy, shape_hw)
-            landed = np.stack([transfer(heads, H[i, j]) for H in (predicted, frame.homographies)])
-            apart = np.hypot(*((landed[0] - landed[1]) * shape_hw[::-1] / 2).T)
-            errors += np.minimum(apart, WORST_ERROR_PX)[(abs(landed) < 1).all(axis=2).any(axis=0)].tolist()
-    return errors
+            heads = normalise(frame.views[i].points_xy, (height, width))
+            landed = np.stack(
+                [transfer(heads, H[i, j]) for H in (predicted, frame.homographies)]
+            )  # (2, N, 2)
+            distances_px = np.hypot(*((landed[0] - landed[1]) * (width, height) / 2).T)
+            in_picture = (abs(landed) < 1).all(axis=2).any(axis=0)
+            errors_px += np.minimum(distances_px, WORST_ERROR_PX)[in_picture].tolist()
+    return errors_px
 
 
-def _batch(draws: Draws, light_jitter: float, settled: bool, step: int) -> Batch:
+def _make_batch(setup: StageSetup, step: int) -> HomographyBatch:
+    # A rig's pair without a fit has none in any frame. Left untrained, its matrix would be arbitrary.
+    all_known = setup.split.fixed_rig and setup.split.train.shards.settings["fit"] == "rig"
     batch = []
-    for frame, random in draws.of_step(step):
+    for frame, random in setup.frames_of_step(step, setup.recipe.frames_per_step):
         chosen = random.permutation(len(frame.views))[:VIEWS_PER_FRAME]
-        views, pairs = [frame.views[view] for view in chosen], np.ix_(chosen, chosen)
-        images = np.stack([relit(picture_of(view), light_jitter, random) for view in views])
-        heads = align_people([v.points_xy for v in views], [v.person_ids for v in views], views[0].shape_hw)[
-            1
-        ]
+        views = [frame.views[position] for position in chosen]
+        pairs = np.ix_(chosen, chosen)
+        images = np.stack(
+            [colour_jitter(picture_of(view), setup.recipe.light_jitter, random) for view in views]
+        )
+        _people, heads = align_people(
+            [view.points_xy for view in views], [view.person_ids for view in views], views[0].shape_hw
+        )
         truth = PairTruth(
-            torch.tensor(frame.homographies[pairs], dtype=torch.float32),
-            torch.from_numpy(frame.status[pairs] == Status.FITTED),
-            torch.from_numpy((frame.status[pairs] <= Status.NO_OVERLAP) | settled),
-            torch.tensor(heads, dtype=torch.float32),
+            homographies=torch.tensor(frame.homographies[pairs], dtype=torch.float32),
+            overlap=torch.from_numpy(frame.status[pairs] == Status.FITTED),
+            known=torch.from_numpy((frame.status[pairs] <= Status.NO_OVERLAP) | all_known),
+            heads=torch.tensor(heads, dtype=torch.float32),
         )
         batch.append((torch.from_numpy(images), truth))
     return batch

@@ -1,39 +1,42 @@
 """The settings that decide what a multi-view run learns. docs/wscf-mvcc.md explains each."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from gtbuild.errors import GtbuildError
-from gtbuild_models.schedule import PLAIN_ADAM, Schedule, Settings, one_of, within
+from gtbuild_models.engine.recipe import AUTO, PLAIN_ADAM, BaseRecipe, Schedule, one_of, within
 
-FULL, WEAK = "wscf-mvcc", "wscf-mvcc-s"
-AUTO = "auto"
-BACKBONES = ("resnet18", "vgg7", "csrnet", "dm-count", "cltr")
-VARIANTS = ("base+dist+seg", "base+dist", "base")
-STAGES = ("homography", "counter", "fusion")
+FULL = "wscf-mvcc"
+WEAK = "wscf-mvcc-s"
+DEFAULT_COUNTER = "resnet18"
+STAGES = ("homography", "counter", "fusion")  # The joint stage is optional.
 
 
 @dataclass(frozen=True)
-class SceneRecipe(Settings):
-    seed: int = 0
+class MultiViewRecipe(BaseRecipe):
+    # Shared settings that have other defaults here
+    backbone: str = DEFAULT_COUNTER
+    frozen_blocks: int = 1
+    batch_size: int = 4
+    crop_px: int = 192
+    max_zoom: float = 1.2
+    zoom_share: float = 0.5  # A counter that has seen only resampled, blurred pictures counts too many.
+    light_jitter: float = 0.1
+    head_crop_share: float = 0.7
+    backbone_lr: float = 2e-4
+    head_lr: float = 1e-3
+    warmup_steps: int = 50
+    average_decay: float = 0.99
     # The single-view counter
-    backbone: str = one_of(*BACKBONES)
-    backbone_weights: str = AUTO
-    frozen_blocks: int = within(1, 0, 5)
     counter_steps: int = within(3000, 1)
-    batch_size: int = within(4, 1)
-    crop_px: int = within(192, 64, 4096, step=32)
-    max_zoom: float = within(1.2, 1, 4)
-    light_jitter: float = within(0.1, 0, 1)
-    loss: str = one_of("pyramid", "euclidean")
+    counter_lr_factor: float = 1.0
     rank_weight: float = 10.0
     shared_error_weight: float = 0.1
-    counter_lr_factor: float = 1.0
     # The homography network
     homography: str = one_of(AUTO, "rays", "matches", "entries")
     homography_weights: str = AUTO
     homography_steps: int = within(1000, 1)
     # Matching, confidence and fusion
-    variant: str = one_of(*VARIANTS)
+    variant: str = one_of("base+dist+seg", "base+dist", "base")
     negatives: bool = True
     nearness_power: float = within(1.0, 0, 4)
     fusion_steps: int = within(600, 1)
@@ -45,15 +48,6 @@ class SceneRecipe(Settings):
     homography_weight: float = 1.0
     joint_steps: int = 0
     joint_lr_factor: float = 0.1
-    # Every stage
-    backbone_lr: float = 2e-4
-    head_lr: float = 1e-3
-    warmup_steps: int = 50
-    decay_share: float = within(0.7, 0, 1)
-    max_gradient_norm: float = 1.0
-    average_decay: float = within(0.99, 0, 0.99999)
-    val_share: float = within(0.1, 0, 0.9)
-    validations: int = within(4, 1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,15 +55,20 @@ class SceneRecipe(Settings):
             raise GtbuildError("counter_weight and homography_weight act only with joint_steps; set that too")
 
     def schedule(self, stage: str) -> Schedule:
-        shared = {name: getattr(self, name) for name in vars(Schedule()) if name != "steps"}
-        factor = {"counter": self.counter_lr_factor, "joint": self.joint_lr_factor}.get(stage, 1.0)
-        shared |= {rate: factor * shared[rate] for rate in ("backbone_lr", "head_lr")}
-        shared |= {"validations": self.fusion_validations} if stage == "fusion" else {}
-        return Schedule(steps=getattr(self, f"{stage}_steps"), **shared)
+        """A stage's own setting, where there is one, is named after it: `fusion_steps`, for example."""
+        shared = {setting.name: getattr(self, setting.name) for setting in fields(BaseRecipe)}
+        lr_factor = getattr(self, f"{stage}_lr_factor", 1.0)
+        return replace(
+            Schedule(**shared),
+            steps=getattr(self, f"{stage}_steps"),
+            validations=getattr(self, f"{stage}_validations", self.validations),
+            backbone_lr=lr_factor * self.backbone_lr,
+            head_lr=lr_factor * self.head_lr,
+        )
 
 
 # The paper gives the networks, the losses, the stages and the rate. The rest is left plain.
-_PAPER = SceneRecipe(
+_PAPER = MultiViewRecipe(
     backbone="vgg7",
     frozen_blocks=0,
     counter_steps=30_000,
@@ -89,10 +88,10 @@ _PAPER = SceneRecipe(
     validations=20,
     **PLAIN_ADAM,
 )
-SCENE_RECIPES = {
-    FULL: {"default": SceneRecipe(), "paper": _PAPER},
+RECIPES = {
+    FULL: {"default": MultiViewRecipe(), "paper": _PAPER},
     WEAK: {
-        "default": SceneRecipe(batch_size=1, crop_px=96, counter_lr_factor=0.3, nearness_power=0.0),
+        "default": MultiViewRecipe(batch_size=1, crop_px=96, counter_lr_factor=0.3, nearness_power=0.0),
         "paper": replace(_PAPER, backbone="cltr", batch_size=1),
     },
 }

@@ -1,57 +1,46 @@
-"""Which frames a run trains and validates on. No test label is looked at."""
+"""Which frames a run trains and validates on. No test label is looked at.
+
+A moment is one frame of a scene. The shards may give several groups of its views, each as a `Frame`.
+"""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
-
-from gtbuild.errors import GtbuildError
 from gtbuild.shards.frames import Frame
 from gtbuild.shards.reader import Shards
-from gtbuild_models.splits import Subset
+from gtbuild.shards.splits import last_block
+from gtbuild_models.data.splits import Subset, training_subset, with_role
 
 MAX_RIG_CAMERAS = 16
-MAX_VALIDATED = 100
 
 
-@dataclass
-class FrameSplit:
+class FrameSplit(NamedTuple):
     train: Subset[Frame]
     val: Subset[Frame]
     fixed_rig: bool  # Few cameras, and the same ones at test time.
 
-    @property
-    def validated(self) -> Subset[Frame]:
-        """Validation frames at even steps: groups of views can number in the thousands."""
-        places = np.linspace(0, len(self.val), min(len(self.val), MAX_VALIDATED), endpoint=False)
-        return Subset(self.val.shards, [self.val.indices[int(place)] for place in places])
-
 
 def choose_frames(shards: Shards, val_share: float) -> FrameSplit:
-    """Neighbouring frames look alike, so validation takes whole scenes, or each scene's last frames."""
-    # By split, scene and moment: the groups of views that are drawn from it.
-    members: dict[str, dict[str, dict[str, list[int]]]] = defaultdict(lambda: defaultdict(dict))
-    cameras = {}
+    """Neighbouring frames look alike, so validation takes whole scenes, or each scene's last moments."""
+    roles = []
+    cameras_of_scene = {}
+    moments_of_scene: dict[str, dict[str, list[int]]] = defaultdict(dict)  # For training: their indices.
     for index, frame in enumerate(shards):
-        members[frame.split][frame.scene.name].setdefault(frame.frame_name, []).append(index)
-        cameras[frame.scene.name] = len(frame.scene.cameras)
-    scenes = [list(moments.values()) for moments in members["train"].values()]
-    if not scenes:
-        raise GtbuildError(f"{shards.folder}: the training split is empty. Build shards that have one.")
-    fixed_rig = cameras.keys() == members["train"].keys() and sum(cameras.values()) <= MAX_RIG_CAMERAS
-    if members["val"]:
-        held = [moment for moments in members["val"].values() for moment in moments.values()]
-    elif len(scenes) > 1 and not fixed_rig:
-        held = [moment for moments in scenes[_kept(len(scenes), val_share) :] for moment in moments]
-    else:
-        held = [moment for moments in scenes for moment in moments[_kept(len(moments), val_share) :]]
-    val = {index for moment in held for index in moment}
-    train = {index for moments in scenes for moment in moments for index in moment} - val
-    return FrameSplit(Subset(shards, sorted(train)), Subset(shards, sorted(val)), fixed_rig)
-
-
-def _kept(count: int, val_share: float) -> int:
-    return max(count - max(round(val_share * count), 1), 1) if val_share else count
+        roles.append(frame.split)
+        cameras_of_scene[frame.scene.name] = len(frame.scene.cameras)
+        if frame.split == "train":
+            moments_of_scene[frame.scene.name].setdefault(frame.frame_name, []).append(index)
+    trains_on_every_scene = cameras_of_scene.keys() == moments_of_scene.keys()
+    fixed_rig = trains_on_every_scene and sum(cameras_of_scene.values()) <= MAX_RIG_CAMERAS
+    if "val" not in roles:
+        scenes = [list(moments.values()) for moments in moments_of_scene.values()]
+        if len(scenes) > 1 and not fixed_rig:
+            held_out = last_block(scenes, val_share)
+        else:
+            held_out = [last_block(moments, val_share) for moments in scenes]
+        for index in (index for moments in held_out for moment in moments for index in moment):
+            roles[index] = "val"
+    return FrameSplit(training_subset(shards, roles), with_role(shards, roles, "val"), fixed_rig)
 
 
 def moments_of(frames: Subset[Frame]) -> list[Frame]:

@@ -2,37 +2,47 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
+
+import numpy as np
 
 from gtbuild.shards.frames import Frame
-from gtbuild_models.device import Device
-from gtbuild_models.loading import prepared
-from gtbuild_models.multiview.draws import Draws
-from gtbuild_models.multiview.recipe import SceneRecipe
+from gtbuild_models.engine.device import Device
+from gtbuild_models.engine.processes import SINGLE_PROCESS, Processes
+from gtbuild_models.multiview.recipe import MultiViewRecipe
 from gtbuild_models.multiview.splits import FrameSplit
-from gtbuild_models.team import ALONE, Team
+
+MAX_VALIDATED = 100  # Groups of views can number in the thousands.
 
 Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Setup:
+class StageSetup:
     """The data, the recipe and the machines that a stage trains with."""
 
     split: FrameSplit
-    recipe: SceneRecipe
+    recipe: MultiViewRecipe
     device: Device
     workers: int = 0
-    team: Team = ALONE
+    processes: Processes = SINGLE_PROCESS
 
-    def draws(self, per_step: int) -> Draws:
-        return Draws(self.split.train, per_step, self.recipe.seed, self.team)
+    def frames_of_step(self, step: int, per_step: int) -> Iterator[tuple[Frame, np.random.Generator]]:
+        """This process's share of a step's frames, each with random numbers of its own.
 
-    def batches(self, make: Callable[[int], Value], first_step: int) -> Iterator[Value]:
-        return prepared(make, first_step, self.workers, pin=self.device.is_cuda)
+        They depend on the seed and the step alone, so resuming needs no random state.
+        """
+        for draw in range(step * per_step, (step + 1) * per_step)[self.processes.share]:
+            yield self.frame_of_draw(draw), np.random.default_rng([self.recipe.seed, 1, draw])
 
-    def over_validation(self, score: Callable[[Frame], list[Any]]) -> list[Any]:
-        """The rows that `score` gives for all validation frames. The team shares the work."""
-        frames = self.split.validated
-        own = [row for place in range(len(frames))[self.team.share] for row in score(frames[place])]
-        return [row for rows in self.team.gather(own) for row in rows]
+    def frame_of_draw(self, draw: int) -> Frame:
+        epoch, position = divmod(draw, len(self.split.train))
+        order = np.random.default_rng([self.recipe.seed, 0, epoch]).permutation(len(self.split.train))
+        return self.split.train[order[position]]
+
+    def over_validation(self, score: Callable[[Frame], list[Value]]) -> list[Value]:
+        """What `score` gives for validation frames at even steps. The processes share the work."""
+        frames = self.split.val
+        positions = np.linspace(0, len(frames), min(len(frames), MAX_VALIDATED), endpoint=False, dtype=int)
+        own = [row for position in positions[self.processes.share] for row in score(frames[position])]
+        return self.processes.gather(own)

@@ -1,0 +1,1 @@
+"""What any training run needs: recipes, the optimizer, devices, processes, checkpoints and logs."""

@@ -1,0 +1,49 @@
+"""A run's history as TensorBoard events, a CSV file and a plot."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from torch.utils.tensorboard import SummaryWriter
+
+from gtbuild.files import atomic_path, write_atomically
+from gtbuild_models.engine import run_folder
+from gtbuild_models.engine.reporting import csv_bytes
+
+# The title of each plot, and how the names of its curves begin.
+_PLOTS = {"training loss": ("loss",), "validation error": ("val_mae", "val_rmse", "val_game", "val_error")}
+_MOST_MARKED_POINTS = 50
+
+
+class RunLog:
+    """Rows of numbers by step. `rows` come from the checkpoint, so lost steps leave no trace."""
+
+    def __init__(self, run: Path, rows: list[dict[str, float]], step: int, writes: bool) -> None:
+        self.run = run
+        self.rows = rows
+        self.board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1) if writes else None
+
+    def add(self, step: int, values: dict[str, float]) -> None:
+        if not self.rows or self.rows[-1]["step"] != step:
+            self.rows.append({"step": step})
+        self.rows[-1].update(values)
+        if self.board:
+            for name, value in values.items():
+                self.board.add_scalar(name, value, step)
+            self.board.flush()
+
+    def write(self) -> None:
+        write_atomically(self.run / run_folder.LOG, csv_bytes(self.rows), durable=False)
+        figure = Figure(figsize=(10, 4))
+        for axes, (title, prefixes) in zip(figure.subplots(1, 2, sharex=True), _PLOTS.items(), strict=True):
+            for name in sorted({name for row in self.rows for name in row if name.startswith(prefixes)}):
+                curve = {row["step"]: row[name] for row in self.rows if name in row}
+                marker = "." if len(curve) < _MOST_MARKED_POINTS else ""
+                axes.plot(curve.keys(), curve.values(), label=name, marker=marker)
+                axes.legend()
+            axes.set(title=title, xlabel="step", ylim=(0, None))
+        with atomic_path(self.run / run_folder.CURVES, durable=False) as temporary:
+            figure.savefig(temporary, format="png")
+
+    def close(self) -> None:
+        if self.board:
+            self.board.close()

@@ -1,0 +1,1 @@
+"""Counting people in one photo: losses, recipes, and training, evaluation and prediction."""
