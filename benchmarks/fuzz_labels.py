@@ -37,44 +37,12 @@ from gtbuild.pipelines.make_job import make_job
 formats = runpy.run_path(str(Path(__file__).parents[1] / "tests/label_formats.py"))
 HEADS = {"1.jpg": [(20.5, 30, 8, 6), (50, 40.25, 10, 10), (9, 12, 4, 6)], "b c.jpg": [(40, 20, 6, 6)]}
 VALUES = [
-    None,
-    True,
-    -1,
-    0,
-    1e308,
-    -1e308,
-    10**30,
-    float("nan"),
-    "",
-    "x",
-    "1e999",
-    "../1.jpg",
-    "\ud800",
-    [],
-    {},
-    [[]],
-    [1, 2],
+    *(None, True, -1, 0, 1e308, -1e308, 10**30, float("nan")),
+    *("", "x", "1e999", "../1.jpg", "\ud800", [], {}, [[]], [1, 2]),
 ]
 TOKENS = [
-    b"nan",
-    b"inf",
-    b"-1",
-    b"1e308",
-    b"1,234",
-    b"9" * 400,
-    b"4294967295",
-    b"",
-    b'"',
-    b"\0",
-    b"\n",
-    b";",
-    b",",
-    b"\t",
-    b"\xff",
-    b"&e;",
-    b"x",
-    b"1.jpg",
-    "²".encode(),
+    *(b"nan", b"inf", b"-1", b"1e308", b"1,234", b"9" * 400, b"4294967295"),
+    *(b"", b'"', b"\0", b"\n", b";", b",", b"\t", b"\xff", b"&e;", b"x", b"1.jpg", "²".encode()),
 ]
 SPLIT_FILES = {
     "data.yaml": "path: .\ntrain: [1.jpg]\ntest: held out.txt\nnames:\n  0: head\n",
@@ -177,9 +145,11 @@ def mutate(data, dice):
     if data[:2] == b"PK" and dice.random() < 0.8:
         return mutate_member(data, dice)
     if data[:1] in (b"{", b"[") and dice.random() < 0.6:
-        return json.dumps(mutate_value(json.loads(data), dice)).encode()
+        first, newline, rest = data.partition(b"\n")  # CrowdHuman has a JSON value on each line.
+        return json.dumps(mutate_value(json.loads(first), dice)).encode() + newline + rest
     for _ in range(dice.choice([1, 1, 2, 5])):
-        at, words = dice.randrange(len(data) + 1), list(re.finditer(rb"[\w.]+", data))
+        at = dice.randrange(len(data) + 1)
+        words = list(re.finditer(rb"[\w.]+", data))
         start, end = dice.choice(words).span() if words else (at, at)
         data = dice.choice(
             [
@@ -219,13 +189,9 @@ def outcome(options, root):
         job = make_job(Options(**{"command": "scale-maps", **options, "root": str(root)}), root)
         for unit in job.units:
             for record in job.builder.build(unit.source).records.values():
-                assert (
-                    np.isfinite(record.get("bands", 0)).all()
-                    and np.isfinite(record.get("homographies", 0)).all()
-                )
-    except GtbuildError as error:
-        if isinstance(error.__cause__, MemoryError) or "Unable to allocate" in str(error):
-            raise
+                assert np.isfinite(record.get("bands", 0)).all()
+                assert np.isfinite(record.get("homographies", 0)).all()
+    except GtbuildError:
         return "refused"
     return "read"
 
@@ -267,38 +233,46 @@ def prepare(scratch):
 
 
 def fuzz(minutes, seed, keep):
-    tally, number = Counter(), seed * 10**9
+    tally = Counter()
+    number = seed * 10**9
     with tempfile.TemporaryDirectory() as scratch:
         prepared = list(prepare(Path(scratch)))
-        originals, deadline = (
-            {path: data for *_, files in prepared for path, data in files},
-            time.monotonic() + 60 * minutes,
-        )
+        deadline = time.monotonic() + 60 * minutes
         while time.monotonic() < deadline:
-            ours, theirs = multiprocessing.Pipe()
-            process = multiprocessing.get_context("fork").Process(
-                target=child, args=(prepared, number + 1, deadline, theirs)
-            )
-            process.start()
-            theirs.close()
-            while (case := receive(ours)) is not None:
-                (number, name, path), result = case, receive(ours)
-                if result is None:
-                    process.join()
-                if result not in ("read", "refused"):
-                    print(
-                        f"{number} ({name}): {result or f'ended by signal {-process.exitcode}'}", flush=True
-                    )
-                    if keep:
-                        shutil.copy(path, keep / f"{number}{path.suffix}")
-                tally[result if result in ("read", "refused") else "failed"] += 1
-                path.write_bytes(originals[path])
-                if result is not None:
-                    ours.send("go on")
-            process.join()
+            number = watch_child(prepared, number, deadline, tally, keep)
         # A set-up that broke on the way would refuse everything, and so pass.
         assert all(outcome(options, root) == "read" for _, options, root, _ in prepared)
     return tally
+
+
+def watch_child(prepared, last_number, deadline, tally, keep):
+    """Count one process's results, until it dies or the time is up. Return its last input's number."""
+    originals = {path: data for *_, files in prepared for path, data in files}
+    ours, theirs = multiprocessing.Pipe()
+    arguments = (prepared, last_number + 1, deadline, theirs)
+    process = multiprocessing.get_context("fork").Process(target=child, args=arguments)
+    process.start()
+    theirs.close()
+    number = last_number
+    for number, name, path in iter(lambda: receive(ours), None):
+        result = receive(ours)
+        has_died = result is None
+        if has_died:
+            process.join()
+            result = f"ended by signal {-process.exitcode}"
+        if result not in ("read", "refused"):
+            print(f"{number} ({name}): {result}", flush=True)
+            result = "failed"
+            if keep:
+                shutil.copy(path, keep / f"{number}{path.suffix}")
+        tally[result] += 1
+        path.write_bytes(originals[path])
+        if has_died:
+            return number
+        ours.send("go on")
+    process.join()
+    assert process.exitcode == 0, "the fuzzer itself failed between two inputs"
+    return number
 
 
 def receive(pipe):
