@@ -137,6 +137,10 @@ ONE_HEAD = {
     "an annotator called Count": {"l.csv": "who,image,x,y\nCount,a.jpg,20,30\nTotal,,20,30\n"},
     "an annotator with a hash": {"l.csv": "who,image,x,y\n#2,a.jpg,20,30\n"},
     "a total on the right": {"l.csv": "image,x,y,,Total,1\na.jpg,20,30\n"},
+    "a row turned into a comment": {"a.txt": "20 30\n# 40 50\n"},
+    "a placeholder": {"l.csv": table("a.jpg") + "a.jpg,-1,-1\n"},
+    "mot's header": {"l.csv": "image,bb_left,bb_top,bb_width,bb_height,x,y,z\na.jpg,15,25,10,10,3,4,0\n"},
+    "crowdhuman's flag": {"l.json": coco({"bbox": [15, 25, 10, 10]}, {"extra": {"ignore": 1}})},
     "workbook": {"l.xlsx": as_excel([[], [None, "Image", "X", "Y"], [None, "a.jpg", 20, 30], ["Sum", 1]])},
     "gbk notes": {"l.csv": "image,x,y,备注\na.jpg,20,30,广场\n".encode("gbk")},
     "utf-16 json": {"a.json": labelme(("人头", "point", HEAD)).encode("utf-16")},
@@ -185,6 +189,13 @@ REFUSED = {
     "shift-jis name": ({"l.csv": table("a.jpg", "広場.jpg").encode("cp932")}, "--encoding"),
     "gbk class": ({"l.csv": "image,x,y,class\na.jpg,20,30,人头\n".encode("gbk")}, "--encoding"),
     "unclosed quote": ({"l.csv": 'image,x,y,note\na.jpg,1,2,"tall\na.jpg,3,4,\na.jpg,5,6,\n'}, "quotation"),
+    "a typing slip in the first row": ({"a.txt": "2O 3O\n20 30\n40 50\n"}, "row 1"),
+    "several heads in a row": ({"l.csv": "image,x1,y1,x2,y2,x3,y3\na.jpg,1,2,3,4,5,6\n"}, "several points"),
+    "a namesake with another suffix": ({"l.csv": table("a.jpg", "a.png")}, "twice"),
+    "shift-jis json": ({"a.json": '{"shapes": [], "imagePath": "表.jpg"}'.encode("cp932")}, "--encoding"),
+    "a held-out list": ({"l.csv": table("a", "1.jpg"), "eval.txt": "a.jpg\n"}, "photos of eval.txt"),
+    "held-out labels": ({"l.csv": table("a"), "holdout.csv": table("1.jpg")}, "photos of holdout.csv"),
+    "lost splits": ({"a.txt": YOLO, "data.yaml": "train: one\ntest: two\n"}, "data.yaml: states splits"),
     "heic": ({"b.heic": b"\0\0\0\x18ftypheic", "l.csv": table("a.jpg", "b.heic")}, "b.heic: is damaged, or"),
 }
 
@@ -193,6 +204,20 @@ REFUSED = {
 def test_doubt_is_refused_with_its_cause(tmp_path, case):
     files, cause = REFUSED[case]
     assert cause in refusal(folder_with(tmp_path, ["a.jpg", "1.jpg"]), files)
+
+
+@pytest.mark.parametrize("last_row", ["Summe,60,70", ",60,70", "平均,30,35"])
+def test_a_total_in_any_language_is_no_head(tmp_path, last_row):
+    output, samples = build(
+        folder_with(tmp_path, ["a.jpg"]), {"a.csv": f"n,x,y\n1,20,30\n2,40,40\n{last_row}"}
+    )
+    assert heads_of(samples) == {"a.jpg": [[20, 30], [40, 40]]} and "1 total rows" in output
+
+
+def test_labels_in_an_unknown_format_make_no_empty_scene(tmp_path):
+    files = {"a.txt": "20 30\n", "b.pts": "20 30\n", "c.xmp": ""}
+    output = refusal(folder_with(tmp_path, ["a.jpg", "b.jpg", "c.jpg"]), files, "--unlabelled", "empty")
+    assert "b.pts: may hold the labels" in output and "1 could not be built" in output
 
 
 def test_names_in_a_stated_encoding(tmp_path):

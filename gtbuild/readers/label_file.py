@@ -55,7 +55,12 @@ def read_text(path: str, encoding: str = "") -> str:
 
 
 def read_json(path: str, encoding: str = "") -> Any:
-    return json.loads(read_text(path, encoding))
+    text = read_text(path, encoding)
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        check_decoded(text[max(text.find(UNDECODED), 0) :])  # In Shift JIS, half a letter can be a backslash.
+        raise
 
 
 def check_decoded(name: str) -> None:

@@ -118,7 +118,8 @@ def _classes_of_people(
     photos: Sequence[Marks], classes: set[str], boxes: str, aspect_of: AspectOf
 ) -> set[str]:
     if boxes:
-        return classes if boxes == "people" else set()
+        not_named_heads = {name for name in classes if not set(words(name)) & _WORDS_FOR_A_HEAD}
+        return (not_named_heads or classes) if boxes == "people" else set()
     boxed = [marks for marks in photos if marks.sides_wh.any()]
     people = set()
     for name, (tallness, needs_a_rule) in _measure_boxes(boxed, classes, aspect_of).items():

@@ -16,12 +16,13 @@ import numpy as np
 from gtbuild.errors import GtbuildError, blaming, some_of
 from gtbuild.files import natural_key, suffix_of
 from gtbuild.manifest import Manifest
+from gtbuild.photo_files import UNREADABLE_SUFFIXES, is_photo
 from gtbuild.readers import layout
 from gtbuild.readers.custom.formats import EMPTY, SPLIT_TABLE, SUFFIXES, LabelReader
 from gtbuild.readers.custom.frames import FrameFinder
 from gtbuild.readers.custom.marks import Categories, LabelFile, Marks, NotLabelsError, as_option
-from gtbuild.readers.custom.photos import Photos, path_parts
-from gtbuild.readers.custom.splits import split_in_name, split_in_path
+from gtbuild.readers.custom.photos import Photos, common_length, path_parts
+from gtbuild.readers.custom.splits import is_held_out, split_in_name
 from gtbuild.readers.custom.stated_splits import StatedSplits
 from gtbuild.readers.custom.tools import yolo
 from gtbuild.readers.label_file import check_decoded, open_text, read_json, read_text
@@ -30,6 +31,7 @@ from gtbuild.records import NO_PHOTO, Skipped
 NOT_LABELS = "files that are not labels"
 _OTHER_FORMAT = "label files of another format"
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "_classes.txt")
+_SIDECARS = ("xmp", "aae", "mov", "mp4", "pp3", "dop", *UNREADABLE_SUFFIXES)  # Kept beside a photo.
 _LIST_SUFFIXES = ("txt", "list", "lst", "csv", "json")
 _LIST_CHARACTERS = 2**24  # Enough for 100,000 paths. A longer file holds labels.
 # Notes, and the detector's output that MOTChallenge ships beside its labels.
@@ -70,6 +72,7 @@ class LabelCollection:
         self.last_file: LabelFile | None = None
         self._reader = LabelReader(photos, manifest)
         self._not_labels: dict[str, str] = {}  # Why, by path.
+        self._unknown_files: set[str] = set()  # With a suffix that no reader knows.
 
     @cached_property
     def _frames(self) -> FrameFinder:
@@ -91,13 +94,22 @@ class LabelCollection:
                 del self.errors[photo]
         photo_paths = {self.photos.root + name for name in self.photos.names}
         unread = set(beside or ([] if self.manifest.labels else files)) - photo_paths - described
-        for path in sorted(unread - set(label_files) | self._not_labels.keys(), key=natural_key):
+        self._unknown_files = unread - set(label_files)
+        for path in sorted(self._unknown_files | self._not_labels.keys(), key=natural_key):
             self.skipped.add(NOT_LABELS, self.photos.label_name(path))
         if not self.marks and not self.errors:
             raise GtbuildError(
                 f"{labels_root or self.photos.root}: has no labels for photos such as "
                 f"{self.photos.names[0]}: {self._why_no_labels()}"
             )
+
+    def refuse_unread_labels(self) -> None:
+        """Keep a photo from counting as empty while a file of an unknown kind is named after it."""
+        for path in sorted(self._unknown_files):
+            photo = None if suffix_of(path) in _SIDECARS else self.photos.of_file(path)
+            if photo and photo not in self.marks:
+                message = f"{path}: may hold the labels of {photo} in an unknown format; convert or move it"
+                self.errors.setdefault(photo, GtbuildError(message))
 
     def _why_no_labels(self) -> str:
         if NO_PHOTO in self.skipped.by_reason:
@@ -111,7 +123,8 @@ class LabelCollection:
         suffix = suffix_of(name)
         encoding = self.manifest.encoding
         is_class_list = name in _CLASS_LISTS or path.endswith("/gt/labels.txt")
-        may_list_photos = suffix in _LIST_SUFFIXES and (split_in_name(name) or "split" in name)
+        names_a_split = split_in_name(name) or is_held_out(name) or "split" in name
+        may_list_photos = suffix in _LIST_SUFFIXES and names_a_split
         if not (is_class_list or may_list_photos or suffix in ("yaml", "yml")):
             return False
         with blaming(path, "a list of classes or of splits"):
@@ -172,7 +185,10 @@ class LabelCollection:
 
     def _add_file(self, path: str, file: LabelFile, own_photo: str | None) -> None:
         *folders, name = self.photos.label_name(path).split("/")
-        file_split = split_in_path(folders) or (None if file.one_photo else split_in_name(name))
+        file_split = self.splits.split_of_folders(folders)
+        if not file_split and not file.one_photo:
+            file_split = self.splits.split_of_file(name)
+        holds_out = any(map(is_held_out, folders if file.one_photo else [*folders, name]))
         self.left_out += file.left_out
         is_paired = False
         for marks, photo in self._pair(path, file, own_photo):
@@ -183,6 +199,8 @@ class LabelCollection:
             if file.format != SPLIT_TABLE:
                 if file_split:
                     self.splits.state(photo, file_split, implied=True)
+                elif holds_out:
+                    self.splits.held_out[photo] = self.photos.label_name(path)
                 self._add_marks(photo, path, marks, may_merge=file.format == "table")
                 is_paired = True
             if file.first_frame is not None:
@@ -246,8 +264,12 @@ def _reference(marks: Marks) -> str | None:
 
 def _are_spellings(one: Marks, other: Marks) -> bool:
     """Whether two names are one photo's: `A.JPG` and `images/a.jpg` are, `1/a.jpg` and `2/a.jpg` not."""
-    folders = [reversed(path_parts(_reference(marks) or "")[:-1]) for marks in (one, other)]
-    return one.view == other.view and all(first == second for first, second in zip(*folders, strict=False))
+    *folders, name = path_parts(_reference(one) or "")
+    *other_folders, other_name = path_parts(_reference(other) or "")
+    if is_photo(name) and is_photo(other_name) and suffix_of(name) != suffix_of(other_name):
+        return False
+    shared = common_length(folders[::-1], other_folders[::-1])
+    return one.view == other.view and shared == min(len(folders), len(other_folders))
 
 
 def _merged(one: Marks, other: Marks) -> Marks:

@@ -34,6 +34,8 @@ def find_own_photos(
         raise layout.not_found("photos", root, manifest)
     found = LabelCollection(photos, manifest, skipped)
     found.read(files, labels_root)
+    if unlabelled == "empty":
+        found.refuse_unread_labels()
     first_file = next(iter(found.paths.values()), root)
     with naming(first_file):
         rule = _head_rule(found)

@@ -10,6 +10,7 @@ _SPLIT = re.compile(
     r"(train|val|test)(?:ing|id|idation|idate)?"
     r"(?:[_ -]?(?:data(?:set)?|set|split|images?|imgs?|photos|frames|labels|\d+))?"
 )
+_HELD_OUT = re.compile(r"(?<![a-z])(eval(uation)?|h[oe]ld.?out|dev)(?![a-z])", re.IGNORECASE)
 _LEAST_TRAINING_SAMPLES = 2
 # The end of a short clip is too like its start to test on. Where there are enough clips, they go whole.
 _SHORT_SEQUENCE_FRAMES = 20
@@ -33,7 +34,13 @@ def split_in_name(file_name: str) -> str | None:
 
 
 def split_in_path(folders: Sequence[str]) -> str | None:
-    return next(filter(None, map(split_named, folders)), None)
+    """The split that the innermost folder names, as `val` does in `training/val`."""
+    return next(filter(None, map(split_named, reversed(folders))), None)
+
+
+def is_held_out(name: str) -> bool:
+    """Whether a name, such as `eval`, says "not for training" and leaves open if that is val or test."""
+    return bool(_HELD_OUT.search(name))
 
 
 def in_order(samples: int, shares: Mapping[str, float]) -> list[str]:

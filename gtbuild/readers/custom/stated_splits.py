@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,17 +11,12 @@ from gtbuild.errors import GtbuildError, some_of
 from gtbuild.manifest import Manifest
 from gtbuild.photo_files import is_photo
 from gtbuild.readers.custom.photos import Photos
-from gtbuild.readers.custom.splits import split_in_name, split_in_words, split_named
+from gtbuild.readers.custom.splits import is_held_out, split_in_name, split_in_words, split_named
 from gtbuild.readers.label_file import check_decoded, read_text
 from gtbuild.records import Skipped
 
 NO_SPLIT = "photos in no split, where others have one"
 _LINES_TO_TRY = 20
-_HELD_OUT = re.compile(r"(?i)(?<![a-z])(eval(uation)?|h[oe]ld.?out|dev)(?![a-z])")  # Either val or test.
-
-
-def _is_held_out(photo: str) -> bool:
-    return any(map(_HELD_OUT.fullmatch, photo.split("/")[:-1]))
 
 
 @dataclass
@@ -31,12 +26,21 @@ class StatedSplits:
     skipped: Skipped
     stated: dict[str, str] = field(default_factory=dict)  # By a column, a list or `data.yaml`. These win.
     implied: dict[str, str] = field(default_factory=dict)  # By the name or the folder of a label file.
+    held_out: dict[str, str] = field(default_factory=dict)  # By a file such as `eval.txt`: its name.
     lists_read: set[str] = field(default_factory=set)
+    _lost_settings: str | None = None  # A `data.yaml` whose paths lead to no photo.
 
     def split_named(self, word: str) -> str | None:
         """Also knows the words in the manifest's `split_of`."""
         own_words = {own.lower(): split for own, split in self.manifest.split_of.items()}
         return own_words.get(word.strip().lower()) or split_named(word)
+
+    def split_of_folders(self, folders: Sequence[str]) -> str | None:
+        return next(filter(None, map(self.split_named, reversed(folders))), None)
+
+    def split_of_file(self, name: str) -> str | None:
+        """The split that a file's name states, as `instances_val.json` does."""
+        return self.split_named(name.rpartition(".")[0]) or split_in_name(name)
 
     def state(self, photo: str, split: str, implied: bool = False) -> None:
         splits = self.implied if implied else self.stated
@@ -45,13 +49,18 @@ class StatedSplits:
 
     def read_list(self, path: str, lines: Sequence[str]) -> bool:
         """Take a split from a list of photos, such as `train.txt`. False if the file is no such list."""
-        split = split_in_name(os.path.basename(path))
+        name = os.path.basename(path)
+        split = self.split_of_file(name)
         references = [self._listed_photo(line) for line in lines if line.strip()]
         first = references[:_LINES_TO_TRY]
-        if not split or None in first or not any(map(self.photos.has_name, filter(None, first))):
+        is_list = None not in first and any(map(self.photos.has_name, filter(None, first)))
+        if not is_list or not (split or is_held_out(name)):
             return False
         for photo in self._resolve(list(filter(None, references)), path, split):
-            self.state(photo, split)
+            if split:
+                self.state(photo, split)
+            else:
+                self.held_out[photo] = name
         return True
 
     def read_settings(self, path: str, settings: Any) -> bool:
@@ -66,6 +75,8 @@ class StatedSplits:
                     photos_of[split].update(
                         self._photos_of_entry(str(entry), path, settings.get("path"), split)
                     )
+        if "train" in photos_of and len(photos_of) > 1 and not any(photos_of.values()):
+            self._lost_settings = path
         # YOLO demands a `val`, so a set without one repeats another split there.
         if photos_of.get("val") in (photos_of.get("train", ()), photos_of.get("test", ())):
             del photos_of["val"]
@@ -76,28 +87,38 @@ class StatedSplits:
 
     def complete(self, names: Sequence[str]) -> dict[str, str]:
         """The split of each of these photos, or nothing if none has one. Photos left without are skipped."""
-        by_folder = self._by_folder(names)
-        found = {
-            name: self.stated.get(name) or self.implied.get(name) or by_folder.get(name) for name in names
-        }
-        splits = {name: split for name, split in found.items() if split}
+        known = self._by_folder(names) | self.implied | self.stated
+        splits = {name: known[name] for name in names if name in known}
         rest = [name for name in names if name not in splits]
-        if "train" not in splits.values():
-            self._refuse_unknown_folders(splits, [name for name in rest if _is_held_out(name)])
-            # Where only what is held out is stated, the rest is for training.
-            return splits | dict.fromkeys(rest, "train") if splits else {}
-        self._refuse_unknown_folders(splits, rest)
+        self._refuse_held_out(rest, len(names))
+        if not splits and self._lost_settings:
+            raise GtbuildError(
+                f"{self._lost_settings}: states splits, but no photo is found under their paths; correct them"
+            )
+        if not splits:
+            return {}
+        if "train" not in splits.values():  # Only what is held out is stated, so the rest is for training.
+            return splits | dict.fromkeys(rest, "train")
+        folders_with_a_split = set(map(os.path.dirname, splits))
+        self._refuse_unknown(set(map(os.path.dirname, rest)) - folders_with_a_split - {""})
         for name in rest:
             self.skipped.add(NO_SPLIT, name)
         return splits
 
+    def _refuse_held_out(self, rest: Sequence[str], photo_count: int) -> None:
+        """Never train on a folder or list such as `eval`, unless it is the whole data set."""
+        places = [self.held_out.get(name) or os.path.dirname(name) for name in rest]
+        held_out = list(filter(is_held_out, places))
+        if len(held_out) < photo_count:
+            self._refuse_unknown(set(held_out))
+
     def _by_folder(self, names: Sequence[str]) -> dict[str, str]:
-        folders = {name: name.split("/")[:-1] for name in names}
+        folders = {name: name.split("/")[-2::-1] for name in names}  # The innermost comes first.
         distinct = {folder for own in folders.values() for folder in own}
         # `train_day` is a split beside `test_night`, but `train_station` alone is a place.
         by_word = {folder: split_in_words(folder) for folder in distinct}
         named_splits = set(by_word.values()) - {None}
-        trust_words = len(named_splits) > 1 or any(map(_HELD_OUT.search, distinct))
+        trust_words = len(named_splits) > 1 or any(map(is_held_out, distinct))
         exact = {folder: self.split_named(folder) for folder in distinct}
         splits = {}
         for name, own in folders.items():
@@ -106,14 +127,12 @@ class StatedSplits:
                 splits[name] = next(filter(None, named))
         return splits
 
-    def _refuse_unknown_folders(self, splits: Mapping[str, str], rest: Sequence[str]) -> None:
-        known = {os.path.dirname(name) for name in splits}
-        unknown = sorted({os.path.dirname(name) for name in rest} - known - {""})
-        if unknown:
+    def _refuse_unknown(self, places: set[str]) -> None:
+        if places:
             raise GtbuildError(
-                f"{self.photos.root}: nothing says which split the photos in "
-                f"{some_of(unknown)} are. Rename the folder to train, val or test, or move it away. "
-                'A manifest can also name it, as in split_of = { eval = "test" }'
+                f"{self.photos.root}: nothing says which split the photos of {some_of(sorted(places))} are "
+                "in. Rename it to train, val or test, or move it away. A manifest can also name it, as in "
+                'split_of = { eval = "test" }'
             )
 
     def _listed_photo(self, line: str) -> str | None:
@@ -129,7 +148,7 @@ class StatedSplits:
         is_nwpu_list = len(cells) == 3 and cells[0].isdecimal() and all(len(cell) == 1 for cell in cells[1:])
         return " ".join(cells[:length]) if len(numbers) < 2 or is_nwpu_list else None
 
-    def _resolve(self, references: Sequence[str], path: str, split: str) -> Iterator[str]:
+    def _resolve(self, references: Sequence[str], path: str, split: str | None) -> Iterator[str]:
         self.photos.note_references(references)
         for reference in references:
             photo = self.photos.named(reference, path, split)

@@ -63,6 +63,8 @@ def roles_by_name(header: Sequence[str]) -> Roles:
         free = [column for column in free if column not in roles.values()]
         if free:
             roles[role] = free[0]
+    if "z" in names and {"left", "top"} <= roles.keys():  # As in MOT, x, y and z are on the ground.
+        roles = {role: column for role, column in roles.items() if role not in ("x", "y")}
     if not has_shape(roles):  # Such as `loc_x`, where no other column has an x as a word of its own.
         with_x = [column for column, cell in enumerate(header) if "x" in words(cell[:100])]
         with_y = [column for column, cell in enumerate(header) if "y" in words(cell[:100])]

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 
+import numpy as np
+
 from gtbuild.errors import GtbuildError
 from gtbuild.photo_files import is_photo
 from gtbuild.readers.custom.classes import holds_classes
@@ -25,6 +27,7 @@ from gtbuild.readers.label_file import check_decoded
 
 _ROWS_BEFORE_DATA = 50
 _SAMPLE_ROWS = 2000
+_ROUNDING = 0.5  # A spreadsheet may show a mean as a whole number.
 _TOTALS = {"total", "totals", "subtotal", "grand total"}
 # A person, a class or a photo may be called by one of these.
 _TOTALS_OR_NAMES = {"sum", "count", "mean", "average", "avg", "median", "sd", "std", "stdev", "min", "max"}
@@ -39,6 +42,7 @@ class Layout:
     names_a_photo: Callable[[str], bool]
     columns: list[tuple[str, ...]] = field(default_factory=list)  # Of the first rows of data.
     width: int = 0  # How many cells a row of data has.
+    total_row: list[str] | None = None  # The last row, if its numbers sum up the others.
 
     def reading(self) -> dict[str, str]:
         """The roles, as `--columns` would give them."""
@@ -54,7 +58,9 @@ class Layout:
         first = next(filter(None, row))
         if row == self.header:
             return "repeated headers"
-        if first.startswith(("#", "```")) and _count_numbers(row) < 2:
+        if row is self.total_row:
+            return "total rows"
+        if _is_comment(row):
             return "comment rows"
         if first[0] in "([-pP" and all(map(_UNIT.fullmatch, row)):
             return "rows of units"
@@ -88,6 +94,8 @@ def find_layout(
     layout = Layout(header, start, {}, names_a_photo)
     data = (row for row in islice(rows, start, None) if any(row) and not layout.why_not_data(row))
     sample = list(islice(data, _SAMPLE_ROWS))
+    if _ends_with_a_total(sample):
+        layout.total_row = sample.pop()
     layout.columns = list(zip_longest(*sample, fillvalue=""))
     if header[:1] == ["#"] and len(header) > len(layout.columns) > 0:  # NumPy's savetxt writes `# x y`.
         layout.header = header[1:]
@@ -116,6 +124,8 @@ def _named_roles(header: list[str], told: Mapping[str, str]) -> Roles:
         raise NotLabelsError(f"has no header with the names in --columns ({', '.join(told.values())})")
     settled = {*roles, *COORDINATES} if has_shape(roles) else set(roles)
     names = [plain(cell) for cell in header]
+    if {"x3", "y3"} <= set(names) and not has_shape(roles):
+        raise GtbuildError("has several points in a row (x3, y3); give each head a row, or use --columns")
     for role, column in roles_by_name(header).items():
         if role not in settled and column not in roles.values():
             if names.count(names[column]) > 1:
@@ -154,10 +164,34 @@ def _may_be_data(row: list[str]) -> bool:
     """Generous, so that a broken first row is refused as data and not passed over as a title."""
     numbers = _count_numbers(row)
     filled = sum(map(bool, row))
-    if filled < 2 or (row[0].startswith("#") and numbers < 2):
+    if filled < 2 or _is_comment(row):
         return False
+    if all(cell[0].isdigit() for cell in row if cell):
+        return True
     is_prose = filled - numbers > max(numbers, 3)
     return any(map(is_photo, row)) or (numbers > 0 and not is_prose)
+
+
+def _is_comment(row: list[str]) -> bool:
+    """`# 40 50` is a comment, but `#2` may be an id, and `#1.jpg` a photo."""
+    first = next(filter(None, row))
+    if not first.startswith(("#", "```")):
+        return False
+    return first.split()[0] == "#" or _count_numbers(row) < 2
+
+
+def _ends_with_a_total(rows: Rows) -> bool:
+    """Whether the last row has a word, in any language, in place of its number, and two sums or means."""
+    if len(rows) < 3 or as_number(rows[0][0]) is None or as_number(rows[-1][0]) is not None:
+        return False
+    columns = zip_longest(*rows, fillvalue="")
+    values = np.array([[as_number(cell) for cell in cells] for cells in columns], float)
+    last = values[:, -1]
+    sums = values[:, :-1].sum(axis=1)
+    errors = np.minimum(np.abs(last - sums), np.abs(last - sums / (len(rows) - 1)))
+    varies = np.ptp(values[:, :-1], axis=1) > 0
+    fits = (errors <= _ROUNDING) & (varies | (last == sums))
+    return bool(fits.sum() >= 2)
 
 
 def _count_numbers(row: list[str]) -> int:

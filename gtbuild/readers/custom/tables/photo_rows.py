@@ -26,6 +26,7 @@ from gtbuild.readers.custom.tables.numbers import as_number, as_whole_number
 from gtbuild.readers.custom.tables.table import Table, read_table
 
 _PHOTOS_TO_MEASURE = 40
+_NOWHERE = -1  # Programs write (-1, -1) for a head that is not seen.
 
 
 def read_photo_table(
@@ -89,7 +90,8 @@ def marks_by_photo(table: Table, may_lack_name: bool = False) -> list[Marks]:
     for first, rows in _groups([texts[name_role], texts["view"], texts["split"]]):
         cell = {role: column.values[column.codes[first]] for role, column in texts.items()}
         entry = whole.at(rows)
-        is_blank = np.isnan(entry.points_xy[:, 0])
+        x, y = entry.points_xy.T
+        is_blank = np.isnan(x) | ((x == _NOWHERE) & (y == _NOWHERE))
         if is_blank.any():
             table.left_out["rows without coordinates"] += int(is_blank.sum())
             entry = entry.at(~is_blank)

@@ -38,8 +38,10 @@ def read_coco(content: Any) -> LabelFile:
             raise GtbuildError(f"annotates image id {image_id}, which `images` lacks; add or remove it")
         category_id = str(annotation.get("category_id", ""))
         category = categories.get(category_id, {"name": category_id})
-        name = class_or_ignore(category["name"], annotation)
-        name = class_or_ignore(name, annotation.get("attributes") or {})  # Where CVAT puts its flags.
+        name = category["name"]
+        # CVAT keeps its flags in `attributes`, and CrowdHuman in `extra`.
+        for flags in (annotation, annotation.get("attributes"), annotation.get("extra")):
+            name = class_or_ignore(name, flags) if isinstance(flags, dict) else name
         by_image[image_id].append((name, _mark(annotation, category.get("keypoints") or ())))
     photos = [
         marks(
