@@ -113,7 +113,7 @@ class Backbone(nn.Module):
         for parent in list(model.modules()) if _is_in_family(self.name, "resnet") else []:
             for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
                 if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
-                    setattr(parent, conv_name, fuse_conv_bn_eval(conv.eval(), norm.eval()))
+                    setattr(parent, conv_name, fuse_conv_bn_eval(conv.eval(), norm.eval()).requires_grad_())
                     setattr(parent, norm_name, nn.Identity())
         return model
 
