@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from gtbuild_models.density_network import UNIT_AREA_PX, DensityNetwork
 from gtbuild_models.engine.device import Device, pick_device
 from gtbuild_models.engine.recipe import AUTO
 from gtbuild_models.engine.run_folder import open_model
+from gtbuild_models.heads import FoundHeads, pick_heads
 from gtbuild_models.metrics import rebin
 from gtbuild_models.networks import create_network
 
@@ -30,15 +30,25 @@ TILE_MARGIN_PX = 192
 
 @dataclass(frozen=True)
 class CrowdMap:
-    """`cells` is (h, w): the heads in each cell of `stride` pixels, on an image of `shape_hw`."""
+    """`cells` is (h, w): the heads in each cell of `stride` pixels, on an image of `shape_hw`.
+
+    `proposals` is (4, h, w), as in `Prediction`, or None from a network that finds no heads.
+    """
 
     cells: np.ndarray
     stride: int
     shape_hw: tuple[int, int]
+    proposals: np.ndarray | None = None
 
     @property
     def count(self) -> float:
         return float(self.cells.sum(dtype=float))
+
+    def heads(self) -> FoundHeads:
+        """As many heads as were counted, in pixels of `shape_hw`."""
+        if self.proposals is None:
+            raise GtbuildError("this model gives counts, but no heads. Train one with --model sizenet.")
+        return pick_heads(self.proposals, self.stride, self.shape_hw, round(self.count))
 
     def resized(self, shape_hw: tuple[int, int]) -> np.ndarray:
         """The map with any shape, such as the photo's, and the same sum."""
@@ -52,7 +62,12 @@ class CrowdMap:
         lefts = np.arange(0, width, self.stride)
         covered_px = np.add.reduceat(np.add.reduceat(inside, tops, axis=0), lefts, axis=1)
         area_px = np.outer(np.diff(tops, append=height), np.diff(lefts, append=width))
-        return CrowdMap(self.cells * (covered_px / area_px).astype(np.float32), self.stride, self.shape_hw)
+        covered_share = (covered_px / area_px).astype(np.float32)
+        proposals = self.proposals
+        if proposals is not None:
+            proposals = proposals.copy()
+            proposals[0, covered_share < 0.5] = -np.inf
+        return replace(self, cells=self.cells * covered_share, proposals=proposals)
 
 
 @dataclass(frozen=True)
@@ -91,20 +106,28 @@ class Counter:
             raise GtbuildError(f"an image must be (H, W, 3) uint8 RGB, not {rgb.shape} {rgb.dtype}")
         height, width = rgb.shape[:2]
         stride = self.network.stride
-        crowd = CrowdMap(np.zeros(map_shape((height, width), stride), np.float32), stride, (height, width))
-        for rows, columns in product(_tiles(height, stride), _tiles(width, stride)):
-            tile = self._tile_cells(rgb[rows.pixels, columns.pixels])
-            crowd.cells[rows.map_cells, columns.map_cells] = tile[rows.tile_cells, columns.tile_cells]
+        rows_of_tiles = [
+            [self._tile_maps(rgb, rows, columns) for columns in _tiles(width, stride)]
+            for rows in _tiles(height, stride)
+        ]
+        maps = np.block(rows_of_tiles)  # (1, h, w), or (5, h, w) with proposals
+        cells = maps[0] * (stride**2 / UNIT_AREA_PX)
+        crowd = CrowdMap(cells, stride, (height, width), maps[1:] if len(maps) > 1 else None)
         check_finite(crowd.count)
         return crowd
 
     @torch.inference_mode()
-    def _tile_cells(self, rgb: np.ndarray) -> np.ndarray:
-        images = self.device.images(torch.from_numpy(padded(rgb))[None])  # (1, 3, H, W)
+    def _tile_maps(self, rgb: np.ndarray, rows: "_TileSpan", columns: "_TileSpan") -> np.ndarray:
+        """The network's density and then its proposals, as (C, h, w), without the tile's margins."""
+        tile = rgb[rows.pixels, columns.pixels]
+        images = self.device.images(torch.from_numpy(padded(tile))[None])  # (1, 3, H, W)
         with self.device.autocast():
-            density = self.network(images).density
-        rows, columns = map_shape(rgb.shape[:2], self.network.stride)
-        return density[0, 0, :rows, :columns].cpu().numpy() * (self.network.stride**2 / UNIT_AREA_PX)
+            prediction = self.network(images)
+        maps = prediction.density
+        if prediction.proposals is not None:
+            maps = torch.cat([maps, prediction.proposals], dim=1)
+        height, width = map_shape(tile.shape[:2], self.network.stride)
+        return maps[0, :, :height, :width].cpu().numpy()[:, rows.cells, columns.cells]
 
 
 def check_finite(count: float) -> None:
@@ -124,8 +147,7 @@ class _TileSpan:
     """A tile along one axis."""
 
     pixels: slice  # What it sees of the image, with its margins.
-    map_cells: slice  # The cells of the whole map that come from this tile.
-    tile_cells: slice  # The same cells, in the tile's own map.
+    cells: slice  # The cells of its own map that go into the whole map.
 
 
 def _tiles(side_px: int, stride: int) -> Iterator[_TileSpan]:
@@ -134,6 +156,5 @@ def _tiles(side_px: int, stride: int) -> Iterator[_TileSpan]:
         margin_px = min(TILE_MARGIN_PX, start)
         yield _TileSpan(
             pixels=slice(start - margin_px, start + step_px + TILE_MARGIN_PX),
-            map_cells=slice(start // stride, (start + step_px) // stride),
-            tile_cells=slice(margin_px // stride, (margin_px + step_px) // stride),
+            cells=slice(margin_px // stride, (margin_px + step_px) // stride),
         )

@@ -1,7 +1,7 @@
 """What all single-view counting networks share: their input, their output and its unit."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +26,9 @@ class Prediction(NamedTuple):
     density: Tensor  # (B, 1, h, w), in heads per `UNIT_AREA_PX`
     branches: Sequence[BandPrediction]  # Inner maps with targets of their own; in training only.
     features: Tensor  # (B, C, h, w): what the density was read from
-    extras: Mapping[str, Tensor] = {}  # Any other outputs of a network, by name.
+    # (B, 4, h, w), from a network that finds heads. Each cell proposes one: the logit that it is there,
+    # its offset in x and in y from the cell's centre in pixels, and the logarithm of its size in pixels.
+    proposals: Tensor | None = None
 
 
 class DensityHead(nn.Conv2d):
@@ -51,10 +53,3 @@ class DensityNetwork(ImageNetwork):
 
     def prediction(self, features: Tensor, branches: Sequence[BandPrediction] = ()) -> Prediction:
         return Prediction(self.head(features), branches, features)
-
-    def own_losses(self, prediction: Prediction, crops: Any, recipe: Any) -> dict[str, Tensor]:
-        """Override this to replace the recipe's density loss. "loss" is minimised; the rest is logged.
-
-        `crops` is the step's `data.crops.Crops`, on the network's device.
-        """
-        return {}

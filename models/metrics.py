@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gtbuild_models.localisation import localisation_scores
+
 GAME_LEVELS = (1, 2, 3)
+VALIDATION_SCORES = ("mae", "rmse", "bias", "game1", "game2", "game3", "f1")
 # The name of each crowd size, and its least number of heads.
 CROWD_SIZES = {"0": 0, "1-100": 1, "101-500": 101, "501-1000": 501, "1001-5000": 1001, "5001+": 5001}
 
@@ -32,14 +35,15 @@ def column(rows: Sequence[Row], name: str) -> list[float]:
 
 
 def summarise(rows: Sequence[Row]) -> dict[str, Any]:
-    """The count errors of some rows, and the mean of each of their GAME columns."""
+    """The count errors of some rows, the mean of each GAME column, and any localisation scores."""
     games = {name: float(np.mean(column(rows, name))) for name in rows[0] if name.startswith("game")}
-    return count_errors(column(rows, "predicted"), column(rows, "labelled")) | games
+    return count_errors(column(rows, "predicted"), column(rows, "labelled")) | games | localisation_scores(rows)
 
 
 def validation_scores(rows: Sequence[Row]) -> dict[str, float]:
-    """The summary without NAE, which may be undefined. Without rows there are no scores."""
-    return {name: score for name, score in summarise(rows).items() if name != "nae"} if rows else {}
+    """The main scores. NAE is not among them, as it may be undefined. Without rows there are none."""
+    summary = summarise(rows) if rows else {}
+    return {name: summary[name] for name in VALIDATION_SCORES if name in summary}
 
 
 def errors_by_crowd_size(rows: Sequence[Row]) -> list[dict[str, Any]]:

@@ -12,9 +12,12 @@ from gtbuild_models.networks.dm_count import DmCount
 from gtbuild_models.networks.light_counter import LightCounter
 from gtbuild_models.networks.mbttbf import BOTTOM_TOP, TOP_BOTTOM, Baseline, Concatenated, Mbttbf, MultiScale
 from gtbuild_models.networks.mbttbf_blocks import ConcatBlock, Scfb
+from gtbuild_models.networks.sizenet import CONVNEXT_ATTO, SizeNet
 
 # Each is called without arguments, or with `backbone=` and the name of a timm model.
 NETWORKS: dict[str, Callable[..., DensityNetwork]] = {
+    "sizenet": SizeNet,
+    "sizenet-small": partial(SizeNet, backbone=CONVNEXT_ATTO, strides=(4, 8, 16, 32), channels=48),
     "baseline": Baseline,
     "fuse-a": MultiScale,
     "fuse-c": Concatenated,

@@ -106,6 +106,8 @@ class CropBatches:
                 window = random_window(sample.points_xy, sample.shape_hw, self.side_px, self.recipe, random)
                 crop = crops[step] = cut_crop(sample, rgb, window, settings, self.stride)
                 image = colour_jitter(crop.image, self.recipe.light_jitter, random)
+                if self.recipe.grey_share and random.random() < self.recipe.grey_share:
+                    image = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
                 own_noise = noise[top : top + self.side_px, left : left + self.side_px]
                 cv2.add(image, own_noise, dst=crop.image, dtype=cv2.CV_8U)
         return [crops[step] for step in range(self.steps_per_round)]

@@ -20,6 +20,7 @@ from gtbuild_models.data.splits import Subset, with_role
 from gtbuild_models.engine.device import keep_freed_memory
 from gtbuild_models.engine.reporting import Reporter, csv_bytes
 from gtbuild_models.engine.run_folder import differences, model_files
+from gtbuild_models.localisation import match_columns
 from gtbuild_models.metrics import GAME_LEVELS, Row, column, errors_by_crowd_size, game, summarise
 
 
@@ -101,13 +102,15 @@ def score_sample(counter: Counter, sample: Sample) -> Row:
         f"game{level}": game(crowd.cells, crowd.stride, crowd.shape_hw, sample.points_xy, level)
         for level in GAME_LEVELS
     }
-    error = crowd.count - sample.labelled_count
-    return {
+    row = {
         "name": sample.name,
         "labelled": sample.labelled_count,
         "predicted": crowd.count,
-        "error": error,
-    } | games
+        "error": crowd.count - sample.labelled_count,
+    }
+    if crowd.proposals is None:
+        return row | games
+    return row | games | match_columns(crowd.heads().points_xy, sample.points_xy, sample.head_sizes)
 
 
 def score_all(score: Callable[[Any], Row], samples: Sequence[object], reporter: Reporter) -> list[Row]:

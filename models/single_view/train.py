@@ -28,6 +28,7 @@ from gtbuild_models.networks import create_network
 from gtbuild_models.single_view.batches import CropBatches, PhotoSampler
 from gtbuild_models.single_view.evaluate import score_sample
 from gtbuild_models.single_view.losses import density_losses, in_network_units
+from gtbuild_models.single_view.proposal_losses import proposal_losses
 from gtbuild_models.single_view.recipe import SingleViewRecipe
 from gtbuild_models.task import StepResult
 
@@ -67,8 +68,13 @@ class CountingTask:
     def step(self, batch: Crops) -> StepResult:
         crops = self.device.put(batch)
         prediction = self.network(self.device.images(crops.images))
-        losses = self.network.own_losses(prediction, crops, self.recipe)
-        losses = losses or density_losses(prediction, crops.bands, self.network.stride, self.recipe)
+        losses = density_losses(prediction, crops.bands, self.network.stride, self.recipe)
+        if prediction.proposals is not None:
+            points, sizes = proposal_losses(
+                prediction.proposals, crops.points_xy, crops.head_sizes, self.network.stride
+            )
+            total = losses["loss"] + self.recipe.point_weight * points + self.recipe.size_weight * sizes
+            losses = {"loss": total, "loss_density": losses["loss"], "loss_points": points, "loss_sizes": sizes}
         return StepResult(losses, prediction.density, in_network_units(crops.bands, self.network.stride))
 
     def validate(self, network: DensityNetwork) -> dict[str, float]:
