@@ -13,6 +13,7 @@ from gtbuild_cli.trainer_options import (
     EXISTING,
     PATH,
     REPORTER,
+    RUN,
     data_option,
     device_option,
     open_data,
@@ -22,7 +23,7 @@ from gtbuild_cli.trainer_options import (
 
 
 @click.command()
-@click.argument("run", type=EXISTING)
+@click.argument("run", type=RUN)
 @data_option
 @click.option("--split", type=click.Choice(["train", "val", "test"]), default="test", show_default=True)
 @click.option("--views", type=click.IntRange(1), help="Multi-view: score groups of this many cameras.")
@@ -84,7 +85,7 @@ def _score_lines(summary: dict[str, Any]) -> Iterator[str]:
 
 
 @click.command()
-@click.argument("run", type=EXISTING)
+@click.argument("run", type=RUN)
 @click.argument("images", nargs=-1, required=True, type=PATH)
 @click.option("--out", type=PATH, help="Also write the counts and a heat map of each photo here.")
 @click.option(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,6 +19,16 @@ REPORTER = Reporter(lambda message: click.echo(message, err=True), progress)
 
 PATH = click.Path(path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
+
+
+class RunPath(click.Path):
+    """A run's folder, a model file, or the word `pretrained`."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return Path(value) if value == "pretrained" else super().convert(value, param, ctx)
+
+
+RUN = RunPath(exists=True, path_type=Path)
 data_option = click.option(
     "--data", type=PATH, help="A folder of shards. [default: the only one in ./shards]"
 )

@@ -15,18 +15,20 @@ from gtbuild_cli.trainer_options import (
     EXISTING,
     PATH,
     REPORTER,
-    data_option,
+    RUN,
     device_option,
     open_data,
     refuse_options,
     require_train_extra,
 )
 from gtbuild_models.engine.limits import Limits
+from gtbuild_models.engine.recipe import AUTO, RANDOM_WEIGHTS
 from gtbuild_models.engine.reporting import Reporter
-from gtbuild_models.single_view.recipe import DEFAULT_MODEL, RECIPES, recipe_for
+from gtbuild_models.single_view.recipe import DEFAULT_MODEL, PAPER_MODEL, RECIPES, recipe_for
 
 if TYPE_CHECKING:
     from gtbuild.jobs.slurm import Cluster
+    from gtbuild_models.engine.device import Device
 
 MULTI_VIEW_MODELS = ("wscf-mvcc", "wscf-mvcc-s")
 
@@ -37,11 +39,17 @@ def main() -> None:
 
 
 @main.command()
-@data_option
+@click.option(
+    "--data",
+    type=PATH,
+    multiple=True,
+    help="A folder of shards. Repeat it to train on several single-view sets. [default: the only one in ./shards]",
+)
 @click.option("--out", type=PATH, help="The run's folder. [default: runs/SHARDS-MODEL]")
 @click.option(
     "--model",
-    help="Single-view: mbttbf-scfb, csrnet, vgg7, resnet18, dm-count, cltr, or a row of MBTTBF-SCFB's "
+    type=str.lower,
+    help="Single-view: sizenet, sizenet-small, mbttbf-scfb, csrnet, vgg7, resnet18, dm-count, cltr, or a row of MBTTBF-SCFB's "
     "ablation: baseline, fuse-a, fuse-c, bt, tb, bttb, mbttb, mbttbf-scfb-ns. Multi-view: wscf-mvcc, or "
     "wscf-mvcc-s, whose counter learns from counts alone. [default: the first that fits the shards]",
 )
@@ -51,7 +59,8 @@ def main() -> None:
     type=str.lower,
     help="A timm model, such as convnext_tiny.fb_in22k. Multi-view: also a whole single-view model.",
 )
-@click.option("--counter", type=EXISTING, metavar="RUN", help="Multi-view: take this run's counter, frozen.")
+@click.option("--init", type=RUN, metavar="RUN", help="Fine-tune this run's model, or `pretrained`.")
+@click.option("--counter", type=RUN, metavar="RUN", help="Multi-view: take this run's counter, frozen.")
 @click.option(
     "--variant",
     type=click.Choice(["base+dist+seg", "base+dist", "base"], case_sensitive=False),
@@ -91,16 +100,21 @@ def train(**options: Any) -> None:
     cluster = take_cluster(options)
     require_train_extra()
     from gtbuild.manifest import SCALE_MAPS
+    from gtbuild_models.data.joined import JoinedShards
     from gtbuild_models.engine.device import pick_device
     from gtbuild_models.engine.processes import join_processes
 
-    shards = open_data(options["data"])
+    sets = [open_data(folder) for folder in options["data"] or [None]]
+    shards = JoinedShards(sets) if len(sets) > 1 else sets[0]
     single_view = shards.kind == SCALE_MAPS
-    model = (options["model"] or (DEFAULT_MODEL if single_view else MULTI_VIEW_MODELS[0])).lower()
-    out = options["out"] or Path("runs") / f"{shards.folder.name}-{model}"
+    out_prefix = "+".join(own.folder.name for own in sets)
+    model = options["model"] or (_default_model(options, out_prefix) if single_view else MULTI_VIEW_MODELS[0])
+    out = options["out"] or Path("runs") / f"{out_prefix}-{model}"
     device = pick_device("cpu" if cluster else options["device"], options["fp32"])
-    plan = _plan_single_view if single_view else _plan_multi_view
-    start_training, limits.fits_schedule = plan(model, options, device.is_cuda)
+    if single_view:
+        start_training, limits.fits_schedule = _plan_single_view(model, options, out, device)
+    else:
+        start_training, limits.fits_schedule = _plan_multi_view(model, options)
     if cluster:  # The options have been checked, so the job will not fail on them after a long wait.
         _train_on_slurm(cluster, options["gpus"], out, options["detach"])
         return
@@ -113,20 +127,54 @@ def train(**options: Any) -> None:
                 _print_result(folder, result)
 
 
-def _plan_single_view(model: str, options: dict[str, Any], on_gpu: bool) -> tuple[Callable[..., Any], bool]:
+def _default_model(options: dict[str, Any], out_prefix: str) -> str:
+    """The single-view network when --model is left out. A run that exists goes on as what it is."""
+    from gtbuild_models.engine.run_folder import open_model, started_settings
+
+    if options["init"]:
+        with open_model(options["init"], header_only=True) as start:
+            return str(start.header["settings"]["model"])
+    names = (DEFAULT_MODEL, PAPER_MODEL)
+    for folder in (
+        [options["out"]] if options["out"] else [Path(f"runs/{out_prefix}-{name}") for name in names]
+    ):
+        if "model" in started_settings(folder):
+            return str(started_settings(folder)["model"])
+    has_vgg_weights = options["backbone_weights"] not in (None, RANDOM_WEIGHTS) and not options["backbone"]
+    return PAPER_MODEL if options["recipe"] == "paper" or has_vgg_weights else DEFAULT_MODEL
+
+
+def _plan_single_view(
+    model: str, options: dict[str, Any], out: Path, device: "Device"
+) -> tuple[Callable[..., Any], bool]:
     """Check the options. Returns what starts the training, and whether its length was left to us."""
+    from gtbuild_models.counter import Counter
+    from gtbuild_models.engine.run_folder import started_settings
     from gtbuild_models.single_view.train import SingleViewTraining
 
     if model in MULTI_VIEW_MODELS:
         raise GtbuildError(f"{model} needs multi-view shards. Give those of `gtbuild homographies`.")
     refuse_options("single-view shards", {"--counter": options["counter"], "--variant": options["variant"]})
     changes = {name: options[name] for name in ("steps", "seed", "backbone", "backbone_weights")}
-    recipe = recipe_for(model, options["recipe"], on_gpu).changed(options["config"], **changes)
+    start = Counter.load(options["init"], str(device.where)) if options["init"] else None
+    if start:
+        settings = start.header["settings"]
+        unfit = {
+            f"--model {model}": model != settings["model"],
+            "--backbone": options["backbone"],
+            "--backbone-weights": options["backbone_weights"],
+        }
+        refuse_options(f"the {settings['model']} that --init gives", unfit)
+        changes["backbone"] = settings["recipe"].get("backbone", AUTO)
+    gpu_recipe = started_settings(out).get("gpu_recipe", device.is_cuda)
+    preset = recipe_for(model, options["recipe"], gpu_recipe, fine_tuning=bool(start))
+    recipe = preset.changed(options["config"], **changes)
     split = {name: options[name] for name in ("fold", "official_split")}
-    return partial(SingleViewTraining, recipe=recipe, **split), not recipe.steps
+    training = partial(SingleViewTraining, recipe=recipe, start=start, gpu_recipe=gpu_recipe, **split)
+    return training, not recipe.steps
 
 
-def _plan_multi_view(model: str, options: dict[str, Any], _on_gpu: bool) -> tuple[Callable[..., Any], bool]:
+def _plan_multi_view(model: str, options: dict[str, Any]) -> tuple[Callable[..., Any], bool]:
     from gtbuild_models.multiview import recipe as recipes
     from gtbuild_models.multiview.frozen import FrozenCounter
     from gtbuild_models.multiview.train import MultiViewTraining
@@ -134,9 +182,12 @@ def _plan_multi_view(model: str, options: dict[str, Any], _on_gpu: bool) -> tupl
     if model not in MULTI_VIEW_MODELS:
         choices = " or ".join(MULTI_VIEW_MODELS)
         raise GtbuildError(f"Multi-view shards train {choices}, not {model!r}. Change --model.")
-    refuse_options(
-        "multi-view shards", {"--fold": options["fold"], "--official-split": options["official_split"]}
-    )
+    unfit = {
+        "--fold": options["fold"],
+        "--official-split": options["official_split"],
+        "--init": options["init"],
+    }
+    refuse_options("multi-view shards", unfit)
     frozen = None
     if options["counter"]:
         unfit = {"--backbone": options["backbone"], f"--model {model}": model == recipes.WEAK}

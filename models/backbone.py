@@ -171,7 +171,7 @@ class ImageNetwork(nn.Module):
     def last_level(self, images: Tensor) -> Tensor:
         return self.backbone_levels(images)[-1]
 
-    def start_from(self, weights: str, frozen_blocks: int, resuming: bool) -> None:
+    def start_from(self, weights: str, frozen_blocks: int, has_weights: bool) -> None:
         """Prepare the backbone for training. `weights` is a hub name, a file, "auto" or "none"."""
         if weights == RANDOM_WEIGHTS:  # Random layers are not worth freezing.
             return
@@ -179,5 +179,5 @@ class ImageNetwork(nn.Module):
         source = self.backbone.hub_name if weights == AUTO else weights
         if not source:
             raise GtbuildError(f"{self.backbone.name} has no weights on the hub. Give --backbone-weights.")
-        if not resuming:  # A resumed run brings its own weights.
+        if not has_weights:  # A resumed or fine-tuned run brings its own.
             self.backbone.load_pretrained(source)

@@ -37,7 +37,9 @@ def column(rows: Sequence[Row], name: str) -> list[float]:
 def summarise(rows: Sequence[Row]) -> dict[str, Any]:
     """The count errors of some rows, the mean of each GAME column, and any localisation scores."""
     games = {name: float(np.mean(column(rows, name))) for name in rows[0] if name.startswith("game")}
-    return count_errors(column(rows, "predicted"), column(rows, "labelled")) | games | localisation_scores(rows)
+    return (
+        count_errors(column(rows, "predicted"), column(rows, "labelled")) | games | localisation_scores(rows)
+    )
 
 
 def validation_scores(rows: Sequence[Row]) -> dict[str, float]:

@@ -30,12 +30,19 @@ def learned_samples(header: Mapping[str, Any], scored_split: str) -> dict[str, s
 
 
 def learned_photos(header: Mapping[str, Any], scored_split: str) -> list[PhotoIdentity]:
-    """`learned_samples` of a single-view model. Format 1 has no origins, so names stand in for hashes."""
-    origins = header.get("origins", {})
-    return [
-        PhotoIdentity(bytes.fromhex(fingerprint), *origins.get(name, (name, None)))
-        for name, fingerprint in learned_samples(header, scored_split).items()
-    ]
+    """`learned_samples` of a single-view model, and of all models that it descends from by `--init`."""
+    photos = []
+    for generation in lineage(header):
+        origins = generation["origins"]  # Format 1 has none, so names stand in for hashes.
+        for name, fingerprint in learned_samples(generation, scored_split).items():
+            photos.append(PhotoIdentity(bytes.fromhex(fingerprint), *origins.get(name, (name, None))))
+    return photos
+
+
+def lineage(header: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The photos of a model and of each of its ancestors. A model that starts from it saves this list."""
+    own = {"samples": header["samples"], "origins": header.get("origins", {})}
+    return [own, *header.get("ancestors", [])]
 
 
 def find_seen(photos: Sequence[PhotoIdentity], learned: Sequence[PhotoIdentity]) -> set[int]:

@@ -22,6 +22,8 @@ LOG = "log.csv"
 CURVES = "curves.png"
 FILES = (MODEL, STATE, LOG, CURVES, SETTINGS)
 FITTED_STEPS = "fitted_steps"  # In the settings: the length that a time budget gave the schedule.
+PRETRAINED = "pretrained"  # The name of the run that comes with the package.
+PRETRAINED_FILE = Path(__file__).parents[1] / "pretrained.safetensors"
 
 _WRONG_KIND = {
     SCALE_MAPS: "is a multi-view model. Use it with multi-view shards, or `SceneCounter`.",
@@ -62,6 +64,8 @@ def fold_folder(run: Path, fold: int) -> Path:
 
 def model_files(run: Path) -> list[Path]:
     """The model that `run` names: a file, else one for each fold, else the run's own."""
+    if str(run) == PRETRAINED and not any(run.glob(f"**/{SETTINGS}")):  # A user's own run goes first.
+        return [PRETRAINED_FILE]
     if run.is_file():
         return [run]
     found = sorted(run.glob(f"fold-*/{MODEL}")) or list(run.glob(MODEL))
@@ -124,6 +128,12 @@ def saved_settings(run: Path) -> dict[str, Any]:
         return dict(json.loads((run / SETTINGS).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
         return {}
+
+
+def started_settings(run: Path) -> dict[str, Any]:
+    """The settings of the run in a folder, or of its first fold, if it has a state to go on from."""
+    states = sorted([*run.glob(STATE), *run.glob(f"fold-*/{STATE}")])
+    return saved_settings(states[0].parent) if states else {}
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> list[str]:

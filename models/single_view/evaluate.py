@@ -15,6 +15,7 @@ from gtbuild.shards.reader import Shards
 from gtbuild.shards.samples import Sample
 from gtbuild.shards.splits import folds_of, role_of
 from gtbuild_models.counter import Counter
+from gtbuild_models.data.joined import name_prefix
 from gtbuild_models.data.leaks import find_seen, learned_photos, learned_samples, refuse_seen
 from gtbuild_models.data.splits import Subset, with_role
 from gtbuild_models.engine.device import keep_freed_memory
@@ -143,7 +144,7 @@ def _refuse_other_run(first: dict[str, Any], other: dict[str, Any], first_path: 
 def _samples_to_score(header: dict[str, Any], shards: Shards, split: str) -> Subset[Sample]:
     roles = [role_of(sample, header["settings"]["fold"]) for sample in shards]
     if "val" not in roles:  # The run held out its own from the training photos.
-        held_out = header["samples"]["val"]
+        held_out = _named_as_in(shards, header["samples"]["val"], header)
         for index, sample in enumerate(shards):
             if roles[index] == "train" and _is_among(sample, held_out):
                 roles[index] = "val"
@@ -152,6 +153,14 @@ def _samples_to_score(header: dict[str, Any], shards: Shards, split: str) -> Sub
                 f"{shards.folder} has only {roles.count('val')} of this run's {len(held_out)} val photos."
             )
     return samples_of_split(shards, roles, split, "Train with --fold" if folds_of(shards) else "")
+
+
+def _named_as_in(shards: Shards, fingerprints: dict[str, str], header: dict[str, Any]) -> dict[str, str]:
+    """Of a run on several sets: those samples that came from `shards`, under the names that they have there."""
+    if "sets" not in header["settings"]["shards"]:
+        return fingerprints
+    prefix = name_prefix(shards)
+    return {name.removeprefix(prefix): own for name, own in fingerprints.items() if name.startswith(prefix)}
 
 
 def _is_among(sample: Sample, fingerprints: dict[str, str]) -> bool:
@@ -165,12 +174,13 @@ def _seen_in_training(
 ) -> list[str]:
     """Name the samples that the run learned from, or refuse them."""
     shards = samples.shards
-    learned = learned_samples(header, split)
+    learned = _named_as_in(shards, learned_samples(header, split), header)
     copies = find_seen([sample.identity for sample in shards], learned_photos(header, split))
     seen = [shards[i] for i in samples.indices if i in copies or _is_among(shards[i], learned)]
     # The official split excuses its own copies, but not the very samples that were trained on.
     settings = header["settings"]
     excused = settings["official_split"] and settings["shards"]["dataset"] == shards.settings["dataset"]
+    excused = excused and not header.get("ancestors") and "sets" not in settings["shards"]
     if not allowed:
         refused = [sample.name for sample in seen if not excused or _is_among(sample, learned)]
         refuse_seen(refused, f"{split} photos in {shards.folder}")

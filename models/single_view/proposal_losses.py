@@ -17,7 +17,9 @@ POSITION_UNIT = 0.25  # In head sizes, but at least half a cell.
 POSITION_WEIGHT = 0.25
 
 
-def proposal_losses(proposals: Tensor, points_xy: Tensor, head_sizes: Tensor, stride: int) -> tuple[Tensor, Tensor]:
+def proposal_losses(
+    proposals: Tensor, points_xy: Tensor, head_sizes: Tensor, stride: int
+) -> tuple[Tensor, Tensor]:
     """The losses of the points and of the sizes, each per `UNIT_AREA_PX` of the crops.
 
     `proposals` is (B, 4, h, w). `points_xy` (B, N, 2) and `head_sizes` (B, N) are in pixels, and padded
@@ -37,7 +39,9 @@ def proposal_losses(proposals: Tensor, points_xy: Tensor, head_sizes: Tensor, st
     fitness = F.logsigmoid(at_candidates(logits)) - position_errors
     best = fitness.masked_fill(~is_candidate, -torch.inf).argmax(dim=-1, keepdim=True)  # (B, N, 1)
     has_cell = is_candidate.any(dim=-1, keepdim=True).float()
-    is_chosen = torch.zeros_like(logits).scatter_reduce(1, cells.gather(2, best)[..., 0], has_cell[..., 0], "amax")
+    is_chosen = torch.zeros_like(logits).scatter_reduce(
+        1, cells.gather(2, best)[..., 0], has_cell[..., 0], "amax"
+    )
 
     cross_entropy = F.binary_cross_entropy_with_logits(logits, is_chosen, reduction="sum")
     position_loss = (position_errors.gather(2, best) * has_cell).sum()

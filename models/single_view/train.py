@@ -13,7 +13,7 @@ from gtbuild.files import digest
 from gtbuild.shards.splits import folds_of
 from gtbuild_models.counter import Counter
 from gtbuild_models.data.crops import Crops
-from gtbuild_models.data.leaks import describe_samples
+from gtbuild_models.data.leaks import describe_samples, lineage
 from gtbuild_models.data.splits import PhotoSplit, choose_split
 from gtbuild_models.density_network import DensityNetwork
 from gtbuild_models.engine import run_folder
@@ -27,6 +27,11 @@ from gtbuild_models.metrics import validation_scores
 from gtbuild_models.networks import create_network
 from gtbuild_models.single_view.batches import CropBatches, PhotoSampler
 from gtbuild_models.single_view.evaluate import score_sample
+from gtbuild_models.single_view.fine_tuning import (
+    baseline_errors,
+    describe_comparison,
+    without_learned_validation,
+)
 from gtbuild_models.single_view.losses import density_losses, in_network_units
 from gtbuild_models.single_view.proposal_losses import proposal_losses
 from gtbuild_models.single_view.recipe import SingleViewRecipe
@@ -74,7 +79,12 @@ class CountingTask:
                 prediction.proposals, crops.points_xy, crops.head_sizes, self.network.stride
             )
             total = losses["loss"] + self.recipe.point_weight * points + self.recipe.size_weight * sizes
-            losses = {"loss": total, "loss_density": losses["loss"], "loss_points": points, "loss_sizes": sizes}
+            losses = {
+                "loss": total,
+                "loss_density": losses["loss"],
+                "loss_points": points,
+                "loss_sizes": sizes,
+            }
         return StepResult(losses, prediction.density, in_network_units(crops.bands, self.network.stride))
 
     def validate(self, network: DensityNetwork) -> dict[str, float]:
@@ -88,6 +98,8 @@ class SingleViewTraining(TrainingRequest):
     recipe: SingleViewRecipe
     fold: str | None = None  # A fold's number, or "all".
     official_split: bool = False
+    start: Counter | None = None  # The model to fine-tune.
+    gpu_recipe: bool = False  # Whether the recipe was fitted to a GPU. A resumed run keeps that.
 
     def run(self, out: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
         """Yields the folder of the run, or of each fold's run, and its model's scores."""
@@ -116,23 +128,32 @@ class SingleViewTraining(TrainingRequest):
     def _train(self, folder: Path, fold: int | None, limits: Limits) -> dict[str, Any]:
         self.set_up(self.recipe.seed, batch_size=self.recipe.batch_size)
         split = choose_split(self.shards, self.recipe.val_share, fold, self.official_split)
+        if self.start:
+            split = without_learned_validation(split, self.start.header)
         recipe = self.recipe.for_pixels(sum(math.prod(sample.shape_hw) for sample in split.train))
         network = create_network(self.model, recipe.backbone)
-        resuming = (folder / run_folder.STATE).exists()
-        network.start_from(recipe.backbone_weights, recipe.frozen_blocks, resuming)
+        has_weights = bool(self.start) or (folder / run_folder.STATE).exists()
+        network.start_from(recipe.backbone_weights, recipe.frozen_blocks, has_weights)
+        if self.start:
+            network.load_state_dict(self.start.network.state_dict())
         if recipe.backbone_weights == AUTO:
             recipe = replace(recipe, backbone_weights=str(network.backbone.hub_name))
         header: dict[str, Any] = {
             "settings": self._settings(recipe, split, fold),
             "fp32": self.device.dtype == torch.float32,
             **describe_samples(train=split.train, val=split.val),
+            "ancestors": lineage(self.start.header) if self.start else [],
         }
         with self.claim(folder, header["settings"]):
             task = CountingTask(network, split, recipe, self.device, self.workers, self.processes)
             trainer = Trainer(task, recipe, self.device, folder, header, self.processes)
             task.fitted_steps = lambda: trainer.schedule.steps
             self._announce(split, trainer)
-            return trainer.fit(limits, self.reporter)
+            baselines = baseline_errors(split, self.start)
+            result = trainer.fit(limits, self.reporter)
+        if result["validation"]:
+            self.reporter.say(describe_comparison(result["validation"]["mae"], baselines))
+        return result
 
     def _settings(self, recipe: SingleViewRecipe, split: PhotoSplit, fold: int | None) -> dict[str, Any]:
         """All that must stay the same for a run to go on. Paths are not part of it: data may move."""
@@ -147,6 +168,8 @@ class SingleViewTraining(TrainingRequest):
             "shards": self.shards.settings,
             "fold": fold,
             "official_split": self.official_split,
+            "gpu_recipe": self.gpu_recipe,
+            "init": digest(self.start.header) if self.start else None,
             "data_digest": digest(photos),
             "labels_digest": digest([sample.checksum for sample in (*split.train, *split.val)]),
         }
