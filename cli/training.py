@@ -43,15 +43,17 @@ def main() -> None:
     "--data",
     type=PATH,
     multiple=True,
-    help="A folder of shards. Repeat it to train on several single-view sets. [default: the only one in ./shards]",
+    help="A folder of shards. Repeat it to train on several single-view sets. "
+    "[default: the only one in ./shards]",
 )
 @click.option("--out", type=PATH, help="The run's folder. [default: runs/SHARDS-MODEL]")
 @click.option(
     "--model",
     type=str.lower,
-    help="Single-view: sizenet, sizenet-small, mbttbf-scfb, csrnet, vgg7, resnet18, dm-count, cltr, or a row of MBTTBF-SCFB's "
-    "ablation: baseline, fuse-a, fuse-c, bt, tb, bttb, mbttb, mbttbf-scfb-ns. Multi-view: wscf-mvcc, or "
-    "wscf-mvcc-s, whose counter learns from counts alone. [default: the first that fits the shards]",
+    help="Single-view: sizenet, sizenet-small, mbttbf-scfb, csrnet, vgg7, resnet18, dm-count, cltr, or a "
+    "row of MBTTBF-SCFB's ablation: baseline, fuse-a, fuse-c, bt, tb, bttb, mbttb, mbttbf-scfb-ns. "
+    "Multi-view: wscf-mvcc, or wscf-mvcc-s, whose counter learns from counts alone. "
+    "[default: the first that fits the shards]",
 )
 @click.option(
     "--backbone",

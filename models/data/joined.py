@@ -9,15 +9,12 @@ from gtbuild.shards.copies import find_copies
 from gtbuild.shards.reader import Shards
 from gtbuild.shards.samples import Sample
 
-# Crops are given their maps by these settings, so all sets must agree on them.
-_SHARED_SETTINGS = ("sigma_px", "band_edges")
-
 
 class JoinedShards(Shards):
     """The sets' samples, one set after the other. Each name starts with the name of its set's folder.
 
     Copies of a photo are found across the sets, so one set's test photo is not trained on in another.
-    The settings are those of the first set, with the folders' names as "sets".
+    The settings, such as the band edges, are the first set's. They list the folders' names as "sets".
     """
 
     def __init__(self, sets: Sequence[Shards]) -> None:
@@ -50,16 +47,13 @@ def name_prefix(shards: Shards) -> str:
 
 
 def _check_fit_together(sets: Sequence[Shards]) -> None:
-    first = sets[0]
     names = [shards.folder.name for shards in sets]
     for shards in sets:
         if shards.kind != SCALE_MAPS:
             raise GtbuildError(f"{shards.folder}: multi-view shards train alone. Give --data once.")
         if names.count(shards.folder.name) > 1:
             raise GtbuildError(f"{shards.folder}: another --data folder has this name too. Rename one.")
-        for key in _SHARED_SETTINGS:
-            if shards.settings[key] != first.settings[key]:
-                raise GtbuildError(
-                    f"{shards.folder}: has {key} {shards.settings[key]}, but {first.folder} has "
-                    f"{first.settings[key]}. Build them with the same --sigma, --bands and --band-edges."
-                )
+        if shards.settings["sigma_px"] != sets[0].settings["sigma_px"]:
+            raise GtbuildError(
+                f"{shards.folder}: has another --sigma than {sets[0].folder}. Build them alike."
+            )

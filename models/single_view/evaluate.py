@@ -156,7 +156,7 @@ def _samples_to_score(header: dict[str, Any], shards: Shards, split: str) -> Sub
 
 
 def _named_as_in(shards: Shards, fingerprints: dict[str, str], header: dict[str, Any]) -> dict[str, str]:
-    """Of a run on several sets: those samples that came from `shards`, under the names that they have there."""
+    """Of a run on several sets: the samples that came from `shards`, under their names there."""
     if "sets" not in header["settings"]["shards"]:
         return fingerprints
     prefix = name_prefix(shards)
