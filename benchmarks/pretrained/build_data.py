@@ -86,9 +86,12 @@ def empty_regions(shards: Path, random: np.random.Generator) -> Iterator[np.ndar
 
 def write_nobody(folder: Path, pictures: list[np.ndarray]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    rows = ["image,x,y"]
     for number, rgb in enumerate(pictures):
-        cv2.imwrite(str(folder / f"nobody_{number:03}.jpg"), rgb[..., ::-1])
-    (folder / "heads.csv").write_text("image,x,y\n")
+        name = f"nobody_{number:03}.jpg"
+        cv2.imwrite(str(folder / name), rgb[..., ::-1])
+        rows.append(f"{name},,")
+    (folder / "heads.csv").write_text("\n".join(rows))
 
 
 def write_boxes(source: Path, target: Path) -> None:
