@@ -9,7 +9,8 @@ import click
 
 from gtbuild.errors import GtbuildError
 from gtbuild_cli.console import Commands
-from gtbuild_cli.counting import evaluate, predict
+from gtbuild_cli.counting import evaluate
+from gtbuild_cli.predicting import predict
 from gtbuild_cli.slurm_options import other_arguments, slurm_options, take_cluster
 from gtbuild_cli.trainer_options import (
     EXISTING,
