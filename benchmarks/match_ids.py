@@ -4,7 +4,9 @@
 
 Each set is built twice, as a table: with its true ids, and with scrambled ids and `--match-ids`. In the
 "tracker" rows, a track also restarts under a new id with a chance of 5% in each frame, and two tracks of a
-camera trade ids with a chance of 10% in each frame.
+camera trade ids with a chance of 10% in each frame. The "noisy" rows add a detector's faults to that: 8% of
+the heads are missed, and the others are off by 1.5 px, in pictures 640 px wide. The true ids that they are
+compared with get the same faults.
 
 A homography's error is the median distance between where it puts a head and where the other camera sees
 that person, over all frames. The table gives the sum of those errors over the sum that the true ids give,
@@ -28,6 +30,8 @@ from gtbuild.multiview.refine import errors_px
 
 RESTART_CHANCE = 0.05
 TRADE_CHANCE = 0.1
+MISS_CHANCE = 0.08
+JITTER_PX = 1.5
 FRAME, VIEW, PERSON = range(3)  # The first columns of a table of heads. Then come x and y.
 
 
@@ -85,6 +89,12 @@ def scrambled(table, random, as_tracker):
     return table
 
 
+def as_detected(table, random):
+    table = table[random.random(len(table)) >= MISS_CHANCE]
+    table[:, -2:] += random.normal(0, JITTER_PX, (len(table), 2))
+    return table
+
+
 def homography_error_px(frames, truth, i, j):
     errors = []
     for frame, true_frame in zip(frames, truth, strict=True):
@@ -121,10 +131,11 @@ def cpu_seconds():
 
 def score(name, options, scratch, seed):
     given = build(scratch / name, *options)
-    table = table_of(given)
-    truth = build_table(table, given, scratch / f"{name} true")
-    for kind, as_tracker in (("scrambled", False), ("tracker", True)):
-        wrong_ids = scrambled(table, np.random.default_rng(seed), as_tracker)
+    clean = table_of(given)
+    noisy = as_detected(clean, np.random.default_rng(seed))
+    for kind, table in (("scrambled", clean), ("tracker", clean), ("noisy", noisy)):
+        truth = build_table(table, given, scratch / f"{name} {kind} true")
+        wrong_ids = scrambled(table, np.random.default_rng(seed), as_tracker=kind != "scrambled")
         start = cpu_seconds()
         frames = build_table(wrong_ids, given, scratch / f"{name} {kind}", "--match-ids")
         report(f"{name}, {kind}", frames, truth, cpu_seconds() - start)

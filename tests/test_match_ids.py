@@ -11,8 +11,8 @@ from gtbuild.multiview.camera_tracks import CameraTracks
 from gtbuild.multiview.evidence import sampson
 from gtbuild.multiview.geometry import DUMMY, Status, transfer
 from gtbuild.multiview.id_check import separately_numbered
-from gtbuild.multiview.identities import assign_people
 from gtbuild.multiview.overlaps import find_overlaps
+from gtbuild.multiview.shared_people import find_people
 
 
 def tracks_of(table, shape_hw=SHAPE_HW):
@@ -28,10 +28,10 @@ def tracks_of(table, shape_hw=SHAPE_HW):
 
 def matched(table, shape_hw=SHAPE_HW):
     """The table with the people that `--match-ids` finds in place of the true ones."""
-    cameras = tracks_of(table, shape_hw)
+    cameras = [camera.smoothed() for camera in tracks_of(table, shape_hw)]
     found = table.copy()
     for view, people in zip(
-        np.unique(table[:, VIEW]), assign_people(cameras, find_overlaps(cameras)), strict=True
+        np.unique(table[:, VIEW]), find_people(cameras, find_overlaps(cameras)), strict=True
     ):
         found[table[:, VIEW] == view, PERSON] = people
     return found
@@ -57,7 +57,7 @@ def test_separate_ids_are_refused_and_then_matched(tmp_path):
     tracked = numbered_separately(truth, restart_every=25)
     assert "--match-ids" in refused(*command(tmp_path, tracked))
     output = run(*command(tmp_path, tracked, "--match-ids"))
-    assert "cameras 0 and 1, 0 and 2, 1 and 2" in output and "tracks show: 3." in output
+    assert "among cameras 0, 1, 2\n" in output and "tracks show: 3." in output
     run(*command(tmp_path / "true", truth))
     frames = open_shards(tmp_path / "out")
     expected = open_shards(tmp_path / "true/out")[0]
@@ -85,7 +85,27 @@ def test_cameras_that_film_other_people_stay_apart(people, restart_every):
     other = walk(30 + people, people, cameras=1)
     other[:, VIEW] = 1
     table = numbered_separately(np.concatenate([walk(people, people, cameras=1), other]), restart_every)
-    assert find_overlaps(tracks_of(table)) == {}
+    assert find_overlaps([camera.smoothed() for camera in tracks_of(table)]) == {}
+
+
+def test_smoothing_removes_jitter_and_leaves_a_jump_sharp():
+    walk_xy = np.column_stack([100 + 5 * np.arange(60), np.where(np.arange(60) < 30, 100, 200)])
+    jitter_xy = np.random.default_rng(0).normal(0, 1, (60, 2))
+    tracks = CameraTracks.from_frames(list((walk_xy + jitter_xy)[:, None]), [np.array([7])] * 60, SHAPE_HW)
+    errors_xy = tracks.smoothed().points_xy - walk_xy
+    assert errors_xy.std() < 0.6 * jitter_xy.std()
+    assert np.abs(errors_xy).max() < 3
+
+
+def test_an_overlap_that_the_search_missed_follows_from_a_third_camera():
+    table = walk(5, people=30, cameras=3)
+    table = table[(table[:, VIEW] != 0) | (table[:, PERSON] < 15)]  # The others are only in cameras 1 and 2.
+    cameras = tracks_of(table)
+    overlaps = {pair: overlap for pair, overlap in find_overlaps(cameras).items() if 0 in pair}
+    found = table.copy()
+    for view, people in enumerate(find_people(cameras, overlaps)):
+        found[table[:, VIEW] == view, PERSON] = people
+    assert scene_counts(found).sum() == pytest.approx(scene_counts(table).sum(), rel=0.03)
 
 
 def test_what_counts_as_separately_numbered():
@@ -133,10 +153,14 @@ def test_other_groups_that_walk_along_one_path_stay_apart(shared_data):
     time = np.unique(table[:, FRAME], return_inverse=True)[1]
     table[:, FRAME] = time - np.where(table[:, VIEW] == 1, 30, 250)
     chosen = (table[:, VIEW] != 2) & (table[:, FRAME] >= 0) & (table[:, FRAME] < 60)
-    assert find_overlaps(tracks_of(table[chosen], (480, 640))) == {}
+    assert find_overlaps([camera.smoothed() for camera in tracks_of(table[chosen], (480, 640))]) == {}
 
 
-def test_pets_counts_within_five_percent(shared_data):
+@pytest.mark.parametrize(("jitter_px", "missed"), [(0, 0), (1.5, 0.08)])
+def test_pets_counts_within_five_percent(shared_data, jitter_px, missed):
+    random = np.random.default_rng(0)
     table = pets_table(shared_data)
+    table = table[random.random(len(table)) >= missed]
+    table[:, X : X + 2] = np.clip(table[:, X : X + 2] + random.normal(0, jitter_px, (len(table), 2)), 0, 639)
     found = matched(numbered_separately(table), (480, 640))
     assert np.abs(scene_counts(found) - scene_counts(table)).sum() < 0.05 * scene_counts(table).sum()

@@ -13,6 +13,8 @@ from gtbuild.multiview.evidence import NOISE_LEVELS_PX, WIDTH_PX
 
 _LONGEST_GAP = 10  # Frames. An id that returns later may be another person.
 _NEIGHBOURS = 4  # The crowd's density around a head is measured out to this neighbour.
+_SMOOTHING_FRAMES = 3  # On each side.
+_JUMP = 4.0  # A head this many times further than usual from its neighbours in time is at a jump.
 _LONGEST_STEP = 0.5  # Of the usual distance between two people.
 
 
@@ -43,6 +45,24 @@ class CameraTracks:
         zoomed_xy = np.concatenate(points_xy).astype(np.float64) * zoom
         zoomed_hw = (int(shape_hw[0] * zoom) + 1, WIDTH_PX + 1)  # With room for rounding.
         return cls(zoomed_xy, frame, track, ids, len(points_xy), zoomed_hw)
+
+    def smoothed(self) -> Self:
+        """Each head averaged with its track's earlier and later ones. That removes a tracker's jitter."""
+        heads = np.arange(len(self.frame))
+        total_xy = self.points_xy.copy()
+        count = np.ones(len(heads))
+        for offset in range(1, _SMOOTHING_FRAMES + 1):
+            # Only both together are used, so that a walker's mean stays in place.
+            before = self.head_at(heads, self.frame - offset)
+            after = self.head_at(heads, self.frame + offset)
+            middle_xy = (self.points_xy[before] + self.points_xy[after]) / 2
+            off_px = np.linalg.norm(middle_xy - self.points_xy, axis=1)
+            usable = (before >= 0) & (after >= 0)
+            if usable.any():
+                usable &= off_px <= _JUMP * np.median(off_px[usable])
+            total_xy[usable] += 2 * middle_xy[usable]
+            count[usable] += 2
+        return replace(self, points_xy=total_xy / count[:, None])
 
     def between(self, first: int, end: int) -> Self:
         """The tracks from frame `first` up to frame `end`."""
@@ -154,3 +174,12 @@ class CameraTracks:
         keys = self.track * self.frames + self.frame
         heads = np.argsort(keys)
         return keys[heads], heads
+
+
+def same_id_heads(source: CameraTracks, target: CameraTracks) -> np.ndarray:
+    """(2, pairs): the heads of the two cameras that have one id in one frame."""
+    _, person = np.unique(np.concatenate([source.given_id, target.given_id]), return_inverse=True)
+    keys = person * source.frames + np.concatenate([source.frame, target.frame])
+    source_keys, target_keys = np.split(keys, [len(source.frame)])
+    _, source_heads, target_heads = np.intersect1d(source_keys, target_keys, return_indices=True)
+    return np.stack([source_heads, target_heads])

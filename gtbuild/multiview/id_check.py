@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from gtbuild.multiview.camera_tracks import CameraTracks
+from gtbuild.multiview.camera_tracks import CameraTracks, same_id_heads
 from gtbuild.multiview.geometry import Status, normalise, to_pixels, transfer
 from gtbuild.multiview.overlaps import search_overlap
 from gtbuild.multiview.pair import fit_robustly
@@ -30,7 +30,7 @@ def separately_numbered(
     Cameras that are not fixed fit no single homography, so a poor fit says nothing about their ids.
     """
     with_heads = [number for number, camera in enumerate(cameras) if len(camera.frame)]
-    shared = {(i, j): _shared_ids(cameras[i], cameras[j]) for i, j in combinations(with_heads, 2)}
+    shared = {(i, j): same_id_heads(cameras[i], cameras[j]) for i, j in combinations(with_heads, 2)}
     # Cameras of one family are known to number alike, so they need no further test among themselves.
     family = np.arange(len(cameras))
     doubtful = []
@@ -56,15 +56,6 @@ def separately_numbered(
         else:
             family[family == family[j]] = family[i]
     return None
-
-
-def _shared_ids(source: CameraTracks, target: CameraTracks) -> np.ndarray:
-    """(2, pairs): the heads of the two cameras that have one id in one frame."""
-    _, person = np.unique(np.concatenate([source.given_id, target.given_id]), return_inverse=True)
-    keys = person * source.frames + np.concatenate([source.frame, target.frame])
-    source_keys, target_keys = np.split(keys, [len(source.frame)])
-    _, source_heads, target_heads = np.intersect1d(source_keys, target_keys, return_indices=True)
-    return np.stack([source_heads, target_heads])
 
 
 def _partner_ranks(
@@ -104,8 +95,9 @@ def _agreement_with_tracks(cameras: Sequence[CameraTracks], i: int, j: int) -> f
     """Of the pairs that the tracks alone give, the share with the same id. None if they give none."""
     if not (cameras[i].follows_people and cameras[j].follows_people):
         return None
-    for (source, target), overlap in search_overlap(cameras, i, j).items():
-        nearest, evidence = PairSearch(cameras[source], cameras[target]).partners(overlap)
+    pair = [cameras[i].smoothed(), cameras[j].smoothed()]
+    for (source, target), overlap in search_overlap(pair, 0, 1).items():
+        nearest, evidence = PairSearch(pair[source], pair[target]).partners(overlap)
         paired = evidence > 0
-        return float(np.mean(cameras[source].given_id[paired] == cameras[target].given_id[nearest[paired]]))
+        return float(np.mean(pair[source].given_id[paired] == pair[target].given_id[nearest[paired]]))
     return None

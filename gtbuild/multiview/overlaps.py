@@ -53,6 +53,15 @@ def find_overlaps(cameras: Sequence[CameraTracks]) -> Overlaps:
     return overlaps
 
 
+def camera_groups(cameras: int, overlaps: Overlaps) -> np.ndarray:
+    """(cameras,): those that a chain of overlaps joins have the same number."""
+    overlapping = np.zeros((cameras, cameras), bool)
+    for pair in overlaps:
+        overlapping[pair] = True
+    _, group = connected_components(overlapping, directed=False)
+    return group
+
+
 def undecided_pair(cameras: Sequence[CameraTracks], overlaps: Overlaps) -> tuple[int, int] | None:
     """Two cameras with so few tracks that these could match by chance as well as by an overlap."""
     for i, j in _unconnected_pairs(cameras, overlaps):
@@ -104,10 +113,7 @@ def unexplained_stretch(cameras: Sequence[CameraTracks], overlaps: Overlaps) -> 
 
 def _unconnected_pairs(cameras: Sequence[CameraTracks], overlaps: Overlaps) -> list[tuple[int, int]]:
     """The pairs of cameras with heads that no chain of overlaps joins."""
-    overlapping = np.zeros((len(cameras), len(cameras)), bool)
-    for pair in overlaps:
-        overlapping[pair] = True
-    _, group = connected_components(overlapping, directed=False)
+    group = camera_groups(len(cameras), overlaps)
     with_heads = [number for number, camera in enumerate(cameras) if len(camera.frame)]
     return [(i, j) for i, j in combinations(with_heads, 2) if group[i] != group[j]]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gtbuild.multiview.camera_tracks import CameraTracks
-from gtbuild.multiview.evidence import NOISE_LEVELS_PX, SEEN_SHARE, nearest_heads
+from gtbuild.multiview.evidence import NOISE_LEVELS_PX, SEEN_SHARE, nearest_heads, pair_likelihoods
 
 _POINTS_PER_TRACK = 5
 _SHORTEST_WALK_PX = 15  # Somebody who stands still gives one point, which is too little.
@@ -27,6 +27,10 @@ _MOST_STEPS = 40
 _WIDE_STEPS = 3  # The first steps of a refinement allow twice the noise, to reach pairs further off.
 _SMALLEST_GAIN = 0.003  # In evidence per head.
 _FEWEST_PAIRS = 8
+_SMALLEST_DEPTH = 1e-4  # Relative to H. A head on the horizon would otherwise have an infinite variance.
+_PAIRED_SAMPLES = 100
+_REWEIGHTING_STEPS = 8
+_WRONG_PAIR_DENSITY = 1e-5  # Per square pixel: a head of a wrong pair may be anywhere in the picture.
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,34 @@ class PairSearch:
         """The best that refining these homographies gives."""
         return _best([self._refine(H, _POLISH_HEADS) for H in homographies])
 
+    def fit_pairs(self, source_heads: np.ndarray, target_heads: np.ndarray) -> Overlap:
+        """The homography of heads that are paired, most of them rightly. Its evidence is their mean."""
+        chosen = self._random.permutation(len(source_heads))[:_SEARCH_HEADS]
+        source_heads = source_heads[chosen]
+        target_heads = target_heads[chosen]
+        source_xy = self.source.points_xy[source_heads]
+        target_xy = self.target.points_xy[target_heads]
+
+        def odds(H: np.ndarray, level: int) -> np.ndarray:
+            return pair_likelihoods(H, source_xy, target_xy, NOISE_LEVELS_PX[level]) / _WRONG_PAIR_DENSITY
+
+        def scored(H: np.ndarray) -> Overlap:
+            evidence = [np.log1p(odds(H, level)).mean() for level in range(len(NOISE_LEVELS_PX))]
+            return Overlap(H, int(np.argmax(evidence)), float(max(evidence)))
+
+        samples = self._random.integers(len(chosen), size=(_PAIRED_SAMPLES, _FEWEST_PAIRS))
+        normal, centre = self._normal_equations(source_heads[samples], target_heads[samples])
+        best = _best([scored(H) for H in self._solve(normal, centre)])
+        for _ in range(_REWEIGHTING_STEPS):
+            pair_odds = odds(best.H_i_to_j, best.noise_level)
+            refitted = scored(
+                self._fit(best.H_i_to_j, source_heads, target_heads, pair_odds / (1 + pair_odds))
+            )
+            if refitted.evidence <= best.evidence:
+                break
+            best = refitted
+        return best
+
     def partners(self, overlap: Overlap) -> tuple[np.ndarray, np.ndarray]:
         """For every source head, its nearest target head (-1 outside the overlap) and its evidence."""
         nearest, evidence = self._nearest(overlap.H_i_to_j[None], np.arange(len(self.source.frame)))
@@ -93,14 +125,22 @@ class PairSearch:
         source_heads, target_heads = self._sample_track_pairs()  # (pairs, points)
         if len(source_heads) < 2:
             return np.empty((0, 3, 3))
-        equations = self._equations(source_heads, target_heads).reshape(len(source_heads), -1, 9)
-        normal = equations.transpose(0, 2, 1) @ equations  # (pairs, 9, 9)
-        centre = self.source.standard_xy1[source_heads].mean(axis=1)  # (pairs, 3)
+        normal, centre = self._normal_equations(source_heads, target_heads)
         first, second = self._random.integers(len(source_heads), size=(2, _SAMPLES_PER_BATCH))
-        # Least squares, with a positive denominator at the sample's centre to rule out the zero matrix.
-        constraint = np.zeros((_SAMPLES_PER_BATCH, 9, 1))
-        constraint[:, 6:, 0] = centre[first] + centre[second]
-        entries = np.linalg.solve(normal[first] + normal[second] + 1e-9 * np.eye(9), constraint)[..., 0]
+        return self._solve(normal[first] + normal[second], centre[first] + centre[second])
+
+    def _normal_equations(
+        self, source_heads: np.ndarray, target_heads: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For (K, n) pairs of heads: (K, 9, 9) matrices for least squares, and (K, 3) mean sources."""
+        equations = self._equations(source_heads, target_heads).reshape(len(source_heads), -1, 9)
+        return equations.transpose(0, 2, 1) @ equations, self.source.standard_xy1[source_heads].mean(axis=1)
+
+    def _solve(self, normal: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """(K, 3, 3) by least squares. A positive denominator at the centre rules out the zero matrix."""
+        constraint = np.zeros((len(normal), 9, 1))
+        constraint[:, 6:, 0] = centre
+        entries = np.linalg.solve(normal + 1e-9 * np.eye(9), constraint)[..., 0]
         return self._in_pixels(entries / np.linalg.norm(entries, axis=1, keepdims=True))
 
     def _sample_track_pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -158,7 +198,8 @@ class PairSearch:
         """One step of weighted least squares on the Sampson distances, whose scaling comes from H."""
         source_xy = self.source.points_xy[source_heads]
         target_xy = self.target.points_xy[target_heads]
-        depth = source_xy @ H[2, :2] + H[2, 2]  # (N,)
+        depth = np.abs(source_xy @ H[2, :2] + H[2, 2])  # (N,)
+        depth = np.maximum(depth, _SMALLEST_DEPTH * np.abs(H[:2, :2]).max())
         jacobian = (H[:2, :2] - target_xy[:, :, None] * H[2, :2]) / depth[:, None, None]  # (N, 2, 2)
         covariance = jacobian @ jacobian.transpose(0, 2, 1) + np.eye(2)
         pixels_per_unit = 1 / self.target.to_standard.diagonal()[:2, None]

@@ -8,8 +8,8 @@ import numpy as np
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild.multiview.camera_tracks import CameraTracks
 from gtbuild.multiview.id_check import separately_numbered
-from gtbuild.multiview.identities import assign_people
-from gtbuild.multiview.overlaps import find_overlaps, undecided_pair, unexplained_stretch
+from gtbuild.multiview.overlaps import camera_groups, find_overlaps, undecided_pair, unexplained_stretch
+from gtbuild.multiview.shared_people import find_people
 from gtbuild.records import NO_HEADS, Labels, SceneSource
 
 MAX_MATCHED_CAMERAS = 50  # Every pair is searched, which takes up to a second for a small crowd.
@@ -42,6 +42,7 @@ def with_matched_ids(scene: SceneSource, seen: SeenHeads, remarks: list[str]) ->
                 f"the ids of camera {name} do not follow people from frame to frame, and --match-ids needs "
                 "such tracks. Run a tracker, on frames that are at most about a second apart"
             )
+    cameras = [camera.smoothed() for camera in cameras]
     overlaps = find_overlaps(cameras)
     undecided = undecided_pair(cameras, overlaps)
     if undecided:
@@ -58,9 +59,9 @@ def with_matched_ids(scene: SceneSource, seen: SeenHeads, remarks: list[str]) ->
             f"camera {names[moved]} does not agree with the cameras that it overlaps. One of them was moved "
             "or is out of step, and --match-ids would count people twice. Build those frames separately"
         )
-    remarks += _remarks(names, sorted(sorted(pair) for pair in overlaps))
+    remarks += _remarks(names, camera_groups(len(cameras), overlaps))
 
-    person_ids = assign_people(cameras, overlaps)
+    person_ids = find_people(cameras, overlaps)
     frames = []
     for time, (frame, views) in enumerate(zip(scene.frames, seen, strict=True)):
         labels = []
@@ -84,13 +85,16 @@ def _camera_tracks(scene: SceneSource, seen: SeenHeads) -> list[CameraTracks]:
     return tracks
 
 
-def _remarks(names: list[str], pairs: list[list[int]]) -> list[str]:
-    remarks = []
-    if pairs:
-        listed = some_of([f"{names[i]} and {names[j]}" for i, j in pairs], 10)
-        remarks.append(f"Ids: matched from the tracks, between cameras {listed}")
-    overlapping = {number for pair in pairs for number in pair}
-    alone = [name for number, name in enumerate(names) if number not in overlapping]
+def _remarks(names: list[str], group_of: np.ndarray) -> list[str]:
+    groups = [
+        [names[number] for number in np.flatnonzero(group_of == group)] for group in np.unique(group_of)
+    ]
+    remarks = [
+        f"Ids: matched from the tracks, among cameras {some_of(group, 10)}"
+        for group in groups
+        if len(group) > 1
+    ]
+    alone = [group[0] for group in groups if len(group) == 1]
     if alone:
         remarks.append(
             f"Cameras that share nobody with another, as far as the tracks show: {some_of(alone)}. "
