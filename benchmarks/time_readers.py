@@ -22,7 +22,9 @@ from gtbuild.readers.single_view.search import read_labels
 from gtbuild.records import PhotoSource
 
 formats = runpy.run_path(str(Path(__file__).parents[1] / "tests/label_formats.py"))
-PHOTOS, HEADS, SIZE_WH = {"small": 8, "large": 300}, 300, (640, 480)
+PHOTOS = {"small": 8, "large": 300}
+HEADS = 300
+SIZE_WH = (640, 480)
 
 
 def as_cells(data):
@@ -60,7 +62,8 @@ def read_all(root, **options):
 
 
 def as_mat(points):
-    savemat(file := io.BytesIO(), {"annPoints": points})
+    file = io.BytesIO()
+    savemat(file, {"annPoints": points})
     return file.getvalue()
 
 
@@ -116,7 +119,8 @@ def multi_view_sets(count):
             for f, views in enumerate(heads)
         }
         frames = {name: {"filename": name, "regions": regions} for name, regions in frames.items()}
-        np.savez(mask := io.BytesIO(), np.ones((19, 34), np.uint8))
+        mask = io.BytesIO()
+        np.savez(mask, np.ones((19, 34), np.uint8))
         files |= {
             f"via_region_data_view{view + 1}.json": json.dumps(frames),
             f"mask{view + 1}_ic.npz": mask.getvalue(),
@@ -135,7 +139,8 @@ def row(name, root, **options):
 
 
 def rows(scratch, size):
-    Image.new("RGB", SIZE_WH).save(photo := io.BytesIO(), "JPEG")
+    photo = io.BytesIO()
+    Image.new("RGB", SIZE_WH).save(photo, "JPEG")
     for name, dataset, folder, files in single_view_sets(PHOTOS[size]):
         photos = {f"{folder}{n}.jpg": photo.getvalue() for n in range(PHOTOS[size])}
         yield row(name, written(scratch / name, files | photos), command="scale-maps", dataset=dataset)

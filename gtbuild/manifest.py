@@ -11,7 +11,8 @@ from typing import Any, get_args, get_origin
 
 from gtbuild.errors import GtbuildError, blaming
 
-SCALE_MAPS, HOMOGRAPHIES = "scale-maps", "homographies"
+SCALE_MAPS = "scale-maps"
+HOMOGRAPHIES = "homographies"
 SPLITS = ("train", "val", "test")
 BOX_KINDS = ("people", "heads")
 # The keys that options set for own data. Shards record them, and a change needs --overwrite.
@@ -98,6 +99,7 @@ def _toml(value: object) -> str:
 
 @cache
 def shipped_manifests() -> tuple[Manifest, ...]:
+    """The manifests in `data_manifests/`, in the order of their file names."""
     folder = resources.files("gtbuild_data_manifests")
     paths = sorted(str(path) for path in folder.iterdir() if path.name.endswith(".toml"))
     return tuple(read_manifest(Path(path)) for path in paths)
@@ -121,6 +123,7 @@ def find_manifest(dataset: str, command: str | None = None) -> Manifest:
 
 
 def read_manifest(path: Path) -> Manifest:
+    """Read a TOML file. Unknown keys, and values of the wrong type, are refused."""
     with blaming(path, "a TOML manifest"):
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         types = {key.name: key.type for key in fields(Manifest)}

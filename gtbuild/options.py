@@ -129,5 +129,6 @@ def set_name(options: Options, manifest: Manifest) -> str:
 
 
 def default_out(options: Options) -> Path:
+    """The folder for the shards when `--out` is not given."""
     name = set_name(options, find_manifest(options.dataset, options.command))
     return Path("shards") / f"{name}-{options.command}"

@@ -49,6 +49,8 @@ class Skipped:
 
 @dataclass(frozen=True, slots=True)
 class Camera:
+    """One fixed camera of a scene, and the files that describe it."""
+
     name: str
     shape_hw: tuple[int, int]  # Of its photos, in whose pixels the labels are.
     mask_file: str | None = None

@@ -151,10 +151,8 @@ def test_two_sets_of_labels_are_never_added_up(root):
 def test_splits_come_from_folders_a_column_or_a_draw(tmp_path):
     root = tmp_path / "data"
     for seed, folder in enumerate(("Training", "valid", "test_data")):
-        (
-            write(root / f"{folder}/images/1.jpg", texture(seed)),
-            write(root / f"{folder}/gt/1.txt", "5 6\n" * (seed + 1)),
-        )
+        write(root / f"{folder}/images/1.jpg", texture(seed))
+        write(root / f"{folder}/gt/1.txt", "5 6\n" * (seed + 1))
     assert [(s.split, s.count) for s in build(root, {})[1]] == [("train", 1), ("val", 2), ("test", 3)]
     root = tmp_path / "flat"
     names = [write(root / f"{n:03}.jpg", texture(n)).name for n in range(10)]
@@ -226,7 +224,8 @@ def test_the_beach_in_every_form(shared_data, tmp_path):
     "naming", ["cam{view}/frame_{frame:04}.jpg", "{frame}/{view}.jpg", "{view}_{frame}.jpg", None]
 )
 def test_a_table_of_views(tmp_path, naming):
-    root, rows = tmp_path / "data", [["Person", "Frame", "Camera", "x", "y"]]
+    root = tmp_path / "data"
+    rows = [["Person", "Frame", "Camera", "x", "y"]]
     for frame in range(10, 15):
         for view in (1, 2):
             points = np.random.default_rng(frame).uniform(0, 40, (8, 2)) + np.array([16 * (view - 1), 0])

@@ -327,6 +327,14 @@ def test_each_cameras_last_frames_are_its_test(tmp_path, naming):
     assert len({sample.sequence for sample in samples}) == 2 and not samples.copies()
 
 
+def test_a_camera_that_pans_gives_a_sequence_and_blank_photos_do_not(tmp_path):
+    scene = np.random.default_rng(0).integers(0, 256, (25, 100), np.uint8).repeat(4, 0).repeat(4, 1)
+    frames = {f"pan{n}.png": Image.fromarray(scene[:, 19 * n : 19 * n + 200]) for n in range(5)}
+    blanks = {f"blank{n}.png": Image.new("L", SIZE_WH, 40 * n) for n in range(5)}
+    samples = build(tmp_path / "data", frames | blanks | {"l.csv": table(*frames, *blanks)})[1]
+    assert [sample.name for sample in samples if sample.sequence] == list(frames)
+
+
 def test_numbered_photos_are_no_sequence(shared_data, tmp_path):
     for number in range(1, 21):
         photo = shared_data / f"ShanghaiTech/part_B/train_data/images/IMG_{number}.jpg"

@@ -112,7 +112,8 @@ def test_wrapping_folders_letter_case_and_strays(root):
 
 
 def test_two_copies_of_a_set_are_refused(root):
-    write_qnrf(root / "old"), write_qnrf(root / "new")
+    write_qnrf(root / "old")
+    write_qnrf(root / "new")
     assert "several data sets" in refused(*command(root, "qnrf"))
 
 
@@ -149,7 +150,8 @@ def test_nwpu_skips_its_unlabelled_test_photos(root):
 
 def test_listed_ids_without_a_photo_are_recorded_in_a_fixed_order(root):
     ids = [f"{number:04}" for number in range(1, 20)]
-    write(root / "images/0001.jpg", texture()), write(root / "train.txt", "\n".join(ids))
+    write(root / "images/0001.jpg", texture())
+    write(root / "train.txt", "\n".join(ids))
     write(root / "jsons/0001.json", json.dumps({"points": [[9, 8]]}))
     assert build(root, "nwpu")[1].skipped == {"listed ids without a photo": ids[1:]}
 
@@ -167,7 +169,8 @@ def test_colour_modes_equal_their_rgb(root, form):
 
 
 def tagged(image, orientation, kind="JPEG"):
-    exif, data = Image.Exif(), io.BytesIO()
+    data = io.BytesIO()
+    exif = Image.Exif()
     exif[0x0112] = orientation
     image.save(data, kind, exif=exif, quality=95)
     return data.getvalue()
@@ -177,10 +180,8 @@ def tagged(image, orientation, kind="JPEG"):
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_upright_pictures_agree_with_pillow(tmp_path, orientation, kind):
     path = write(tmp_path / "a", tagged(texture(), orientation, kind))
-    photo, expected = (
-        load_photo(path),
-        np.array(ImageOps.exif_transpose(Image.open(io.BytesIO(path.read_bytes())))),
-    )
+    photo = load_photo(path)
+    expected = np.array(ImageOps.exif_transpose(Image.open(io.BytesIO(path.read_bytes()))))
     assert photo.shape_hw == expected.shape[:2]
     np.testing.assert_array_equal(photo.rgb, expected)
 
@@ -232,7 +233,8 @@ def test_a_side_too_long_for_jpeg_is_named(root):
 
 
 def test_deeply_nested_json(root):
-    write(root / "images/0001.jpg", texture()), write(root / "train.txt", "0001")
+    write(root / "images/0001.jpg", texture())
+    write(root / "train.txt", "0001")
     write(root / "jsons/0001.json", "[" * 100_000 + "]" * 100_000)
     assert "0001.json: nested deeper than the limit" in refused(*command(root, "nwpu"))
 

@@ -28,6 +28,7 @@ def check_size(path: str) -> None:
 
 
 def check_unpacked_size(size_bytes: int) -> None:
+    """Refuse a small, packed file that would fill the memory."""
     if size_bytes > MAX_LABEL_FILE_BYTES:
         raise GtbuildError(f"unpacks to over the limit of {MAX_LABEL_FILE_BYTES >> 20} MB for a label file")
 
@@ -55,6 +56,7 @@ def read_text(path: str, encoding: str = "") -> str:
 
 
 def read_json(path: str, encoding: str = "") -> Any:
+    """Parse a JSON file, which is decoded as in `open_text`."""
     text = read_text(path, encoding)
     try:
         return json.loads(text)
@@ -64,6 +66,7 @@ def read_json(path: str, encoding: str = "") -> Any:
 
 
 def check_decoded(name: str) -> None:
+    """Refuse a name that has bytes which did not fit the encoding."""
     if UNDECODED in name:
         raise GtbuildError(
             f"the name {name[:60]!r} cannot be decoded. Save the file as UTF-8, or name its encoding with "

@@ -16,6 +16,8 @@ from gtbuild.photo_files import PHOTO_SUFFIXES, UNREADABLE_SUFFIXES, without_con
 
 
 class Found(NamedTuple):
+    """A file that fits a template."""
+
     path: str
     base: str  # The folders before the template.
     key: tuple[str, ...]  # The asked-for fields, in lower case.
@@ -40,6 +42,7 @@ def list_files(folder: Path, manifest: Manifest) -> list[str]:
 
 
 def not_found(what: str, folder: Path, manifest: Manifest) -> GtbuildError:
+    """The refusal that says where gtbuild looked, and where to get the data."""
     source = f" Get it from {manifest.source}." if manifest.source else ""
     return GtbuildError(
         f"{folder}: found no trace of {what} there.{source} "

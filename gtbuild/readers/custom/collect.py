@@ -34,6 +34,7 @@ _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", 
 _SIDECARS = ("xmp", "aae", "mov", "mp4", "pp3", "dop", *UNREADABLE_SUFFIXES)  # Kept beside a photo.
 _LIST_SUFFIXES = ("txt", "list", "lst", "csv", "json")
 _LIST_CHARACTERS = 2**24  # Enough for 100,000 paths. A longer file holds labels.
+_JSON_OF_NAMES = re.compile(r'\s*(\[\s*"|\{\s*"(train|val|test))')  # A list of names, or one for each split.
 # Notes, and the detector's output that MOTChallenge ships beside its labels.
 _NOTES = re.compile(
     r"(.*/)?((read.?me|licen[cs]e|copying|notice|citation|changelog)[^/]*|det/det\.txt)", re.I
@@ -120,33 +121,39 @@ class LabelCollection:
     def _read_description(self, path: str) -> bool:
         """Read a file that names classes or states splits. False for any other file."""
         name = os.path.basename(path).lower()
-        suffix = suffix_of(name)
-        encoding = self.manifest.encoding
-        is_class_list = name in _CLASS_LISTS or path.endswith("/gt/labels.txt")
-        names_a_split = split_in_name(name) or is_held_out(name) or "split" in name
-        may_list_photos = suffix in _LIST_SUFFIXES and names_a_split
-        if not (is_class_list or may_list_photos or suffix in ("yaml", "yml")):
+        if name in _CLASS_LISTS or path.endswith("/gt/labels.txt"):
+            read = self._read_class_list
+        elif suffix_of(name) in ("yaml", "yml"):
+            read = self._read_yaml
+        elif suffix_of(name) in _LIST_SUFFIXES and (
+            split_in_name(name) or is_held_out(name) or "split" in name
+        ):
+            read = self._read_photo_list
+        else:
             return False
         with blaming(path, "a list of classes or of splits"):
-            if is_class_list:
-                check_decoded(read_text(path, encoding))
-                names = [line.strip() for line in read_text(path, encoding).splitlines()]
-                self._reader.projects[path] = yolo.YoloProject(dict(enumerate(names)))
-                return True
-            if not may_list_photos:
-                return self._read_yaml(path)
-            if self.photos.of_file(path):
-                return False
-            with open_text(path, encoding) as file:
-                text = file.read(_LIST_CHARACTERS)
-            if suffix != "json":
-                return self.splits.read_list(path, text.splitlines())
-            content = (
-                read_json(path, encoding) if re.match(r'\s*(\[\s*"|\{\s*"(train|val|test))', text) else None
-            )
-            if isinstance(content, list):
-                return self.splits.read_list(path, list(map(str, content)))
-            return self.splits.read_settings(path, content)
+            return read(path)
+
+    def _read_class_list(self, path: str) -> bool:
+        text = read_text(path, self.manifest.encoding)
+        check_decoded(text)
+        names = [line.strip() for line in text.splitlines()]
+        self._reader.projects[path] = yolo.YoloProject(dict(enumerate(names)))
+        return True
+
+    def _read_photo_list(self, path: str) -> bool:
+        if self.photos.of_file(path):  # `test_1.txt` holds the labels of `test_1.jpg`.
+            return False
+        with open_text(path, self.manifest.encoding) as file:
+            text = file.read(_LIST_CHARACTERS)
+        if suffix_of(path) != "json":
+            return self.splits.read_list(path, text.splitlines())
+        if not _JSON_OF_NAMES.match(text):
+            return False
+        content = read_json(path, self.manifest.encoding)
+        if isinstance(content, list):
+            return self.splits.read_list(path, list(map(str, content)))
+        return self.splits.read_settings(path, content)
 
     def _read_yaml(self, path: str) -> bool:
         import yaml

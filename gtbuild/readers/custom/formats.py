@@ -63,6 +63,8 @@ _XML_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)([\w.-]+)""", re.
 
 @dataclass
 class LabelReader:
+    """Reads any label file. The photos tell which files belong to one photo, and what columns mean."""
+
     photos: Photos
     manifest: Manifest
     projects: dict[str, yolo.YoloProject] = field(default_factory=dict)  # By the file that describes each.

@@ -100,6 +100,8 @@ class Marks:
 
 @dataclass
 class LabelFile:
+    """What one file says: marks for each photo or frame that it speaks of."""
+
     format: str
     photos: list[Marks]
     one_photo: bool = False  # The format has a file for each photo, named after it.
@@ -130,15 +132,18 @@ def point(x: Any, y: Any) -> Mark:
 
 
 def box(left: Any, top: Any, width: Any, height: Any) -> Mark:
+    """A box by its top-left corner and its size."""
     left, top, width, height = map(float, (left, top, width, height))
     return Mark(left + width / 2, top + height / 2, abs(width), abs(height))
 
 
 def corner_box(left: Any, top: Any, right: Any, bottom: Any) -> Mark:
+    """A box by two opposite corners."""
     return box(left, top, float(right) - float(left), float(bottom) - float(top))
 
 
 def ellipse(x: Any, y: Any, radius_x: Any, radius_y: Any) -> Mark:
+    """The box around an ellipse, by its centre and its two radii."""
     return Mark(float(x), float(y), 2 * abs(float(radius_x)), 2 * abs(float(radius_y)))
 
 
@@ -149,22 +154,27 @@ def polygon(corners_xy: Any) -> Mark:
 
 
 def head_part(mark: Mark) -> Mark:
+    """Flag a box as one that the file states to be a head."""
     return mark._replace(kind=HEAD_PART)
 
 
 def with_keypoints(mark: Mark, keypoints: Sequence[Sequence[float]], names: Sequence[str] = ()) -> Mark:
     """Move a mark to the mean of its head's keypoints. Rows are x, y and visibility (0: unlabelled)."""
-    if len(keypoints) == 1 and (not names or not re.search("foot|feet|ankle|hip|body", folded(names[0]))):
-        of_head: Sequence[int] = [0]
-    else:
-        of_head = [index for index, name in enumerate(names) if _HEAD_WORDS & set(words(name))]
-    if not of_head and len(keypoints) == _COCO_KEYPOINTS:
-        of_head = _COCO_HEAD_KEYPOINTS
+    of_head = _head_keypoints(len(keypoints), names)
     labelled = [keypoints[index][:2] for index in of_head if keypoints[index][2] > 0]
     if not labelled:
         return mark
     x, y = np.mean(labelled, axis=0).tolist()
     return Mark(x, y, mark.width, mark.height, KEYPOINT)
+
+
+def _head_keypoints(count: int, names: Sequence[str]) -> Sequence[int]:
+    """Which of a skeleton's keypoints lie on the head."""
+    if count == 1:
+        is_elsewhere = names and re.search("foot|feet|ankle|hip|body", folded(names[0]))
+        return [] if is_elsewhere else [0]
+    named = [index for index, name in enumerate(names) if _HEAD_WORDS & set(words(name))]
+    return _COCO_HEAD_KEYPOINTS if count == _COCO_KEYPOINTS and not named else named
 
 
 def join_groups(grouped: Iterable[tuple[Hashable | None, object, Mark]]) -> list[Classed]:

@@ -43,6 +43,7 @@ def common_length(one: Sequence[str], other: Sequence[str]) -> int:
 
 
 def stem_of(name: str) -> str:
+    """A name without its suffix, if that is a photo's: `a.1` stays as it is."""
     return name.rpartition(".")[0] if is_photo(name) else name
 
 
@@ -151,9 +152,10 @@ class Photos:
         stem = stem_of(name)
         if stem in self._by_stem:
             return self._by_stem[stem]
-        if stem.isdecimal() and stem != name:  # A spreadsheet drops zeros from 007, but not from 007.jpg.
-            return []
-        return self._by_alias.get(stem.lstrip("0") if stem.isdecimal() else stem, []) if stem else []
+        if not stem.isdecimal():
+            return self._by_alias.get(stem, []) if stem else []
+        has_suffix = stem != name  # A spreadsheet drops the zeros of 007, but not those of 007.jpg.
+        return [] if has_suffix else self._by_alias.get(stem.lstrip("0"), [])
 
     def _namesakes(self, label_name: str) -> list[str]:
         stem = stem_of(label_name.rpartition(".")[0])
@@ -171,10 +173,11 @@ class Photos:
             return True
         only_label = {place for place in only_label if not split_named(place)}
         only_photo = (photo_places or self._root_places) - places
-        has_photos_of_its_own = only_label & self._photo_places
-        differs_in_a_number = _without_numbers(only_label) & _without_numbers(photo_places - places)
-        has_labels_of_its_own = only_label and only_photo & self._label_places
-        return bool(has_photos_of_its_own or differs_in_a_number or has_labels_of_its_own)
+        # A folder that only the label has may be one on the labeller's machine. Three signs rule that out.
+        label_folder_has_photos = only_label & self._photo_places
+        differ_in_a_number = _without_numbers(only_label) & _without_numbers(photo_places - places)
+        photo_folder_has_labels = only_label and only_photo & self._label_places
+        return bool(label_folder_has_photos or differ_in_a_number or photo_folder_has_labels)
 
     def _choose(
         self, candidates: list[str], folders: list[str], name: str, label_file: str, split: str | None = None
@@ -198,6 +201,7 @@ class Photos:
         context = Counter([*label_folders, label_stem, *folders])
 
         def likeness(photo: str) -> tuple[int, ...]:
+            """Signs that this is the photo, the strongest first."""
             *own_folders, own_name = self._parts[photo]
             is_drawing_of_labels = any(map(_LABEL_FOLDERS.fullmatch, own_folders))
             return (

@@ -20,9 +20,10 @@ from gtbuild.images import load_photo
 _LEAST_FRAMES = 4
 _PAIRS_TO_TRY = 9
 _ALIKE_SHARE = 2 / 3
-# Frames of Mall, PETS2009 and a beach camera correlate by 0.47 or more; unrelated photos mostly by under 0.1.
+# Frames of Mall, PETS2009 and a beach camera correlate by 0.47 or more; unrelated photos mostly by under 0.2.
 _LEAST_CORRELATION = 0.3
 _BLUR_SIGMA_PX = 2  # In the thumbnail. What is coarser, such as sky above ground, unrelated photos share too.
+_MOST_SHIFT_PX = 10  # In the thumbnail: about a sixth of the picture.
 _NUMBER = re.compile(r"\d+")
 _NOT_OF_THE_NAME = re.compile(
     r"\.rf\.[0-9a-f]+(?=\.)|(?<![^/])[0-9a-f]{8}-(?=\D)"
@@ -111,7 +112,12 @@ class _Looks:
         self.details: dict[str, np.ndarray] = {}
 
     def alike(self, one: str, other: str) -> bool:
-        return bool(self._detail(one) @ self._detail(other) >= _LEAST_CORRELATION)
+        """Whether the two show one background, in the same place or shifted as by a camera that pans."""
+        first = self._detail(one)
+        second = self._detail(other)
+        middle = second[_MOST_SHIFT_PX:-_MOST_SHIFT_PX, _MOST_SHIFT_PX:-_MOST_SHIFT_PX]
+        shifted = cv2.matchTemplate(first, middle, cv2.TM_CCORR_NORMED).max()
+        return bool(max(np.vdot(first, second), shifted) >= _LEAST_CORRELATION)
 
     def mostly_alike(self, pairs: Sequence[tuple[str, str]]) -> bool:
         sample = pairs[:: (len(pairs) - 1) // _PAIRS_TO_TRY + 1]
@@ -123,12 +129,13 @@ class _Looks:
         return True
 
     def _detail(self, name: str) -> np.ndarray:
-        """A unit vector, or zeros for a photo that is blank or that the build will name as damaged."""
+        """(64, 64) fine detail of norm 1, or zeros for a photo that is blank or damaged."""
         if name not in self.details:
             try:
                 grey = load_photo(self.root + name).grey_thumbnail(THUMBNAIL_SIDE).astype(np.float32)
             except GtbuildError:
                 grey = np.zeros((THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.float32)
-            detail = (grey - cv2.GaussianBlur(grey, (0, 0), _BLUR_SIGMA_PX)).ravel()
-            self.details[name] = detail / max(float(np.linalg.norm(detail)), 1.0)
+            detail = grey - cv2.GaussianBlur(grey, (0, 0), _BLUR_SIGMA_PX)
+            norm = float(np.linalg.norm(detail))
+            self.details[name] = detail / norm if norm > 1 else np.zeros_like(detail)
         return self.details[name]

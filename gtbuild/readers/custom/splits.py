@@ -30,6 +30,7 @@ def split_in_words(name: str) -> str | None:
 
 
 def split_in_name(file_name: str) -> str | None:
+    """The one split among the words of a file's name, without its suffix."""
     return split_in_words(file_name.rpartition(".")[0])
 
 

@@ -12,15 +12,19 @@ from gtbuild.manifest import Manifest
 from gtbuild.photo_files import is_photo
 from gtbuild.readers.custom.photos import Photos
 from gtbuild.readers.custom.splits import is_held_out, split_in_name, split_in_words, split_named
+from gtbuild.readers.custom.tables.numbers import as_number
 from gtbuild.readers.label_file import check_decoded, read_text
 from gtbuild.records import Skipped
 
 NO_SPLIT = "photos in no split, where others have one"
 _LINES_TO_TRY = 20
+_NWPU_LINE = re.compile(r"\d+ \d \d")  # An id, and codes for the light and the crowd.
 
 
 @dataclass
 class StatedSplits:
+    """Collects statements while the files are read. `complete` then gives each photo its split."""
+
     photos: Photos
     manifest: Manifest
     skipped: Skipped
@@ -140,13 +144,16 @@ class StatedSplits:
         line = line.strip()
         if line.startswith("#"):
             return ""
-        if self.photos.has_name(line) and len(re.findall(r"[\s,;]-?\d", line)) < 2:
+        numbers_after_a_separator = re.findall(r"[\s,;]-?\d", line)
+        if self.photos.has_name(line) and len(numbers_after_a_separator) < 2:
             return line
         cells = re.split(r"[\s,;]+", line.replace('"', ""))
-        length = next((index + 1 for index, cell in enumerate(cells) if is_photo(cell)), 1)
-        numbers = [cell for cell in cells[length:] if re.fullmatch(r"[-+]?\d*\.?\d+(e[-+]?\d+)?", cell)]
-        is_nwpu_list = len(cells) == 3 and cells[0].isdecimal() and all(len(cell) == 1 for cell in cells[1:])
-        return " ".join(cells[:length]) if len(numbers) < 2 or is_nwpu_list else None
+        # A name with spaces runs up to its suffix.
+        name_cells = next((index + 1 for index, cell in enumerate(cells) if is_photo(cell)), 1)
+        numbers = [cell for cell in cells[name_cells:] if as_number(cell) is not None]
+        if len(numbers) < 2 or _NWPU_LINE.fullmatch(line):
+            return " ".join(cells[:name_cells])
+        return None
 
     def _resolve(self, references: Sequence[str], path: str, split: str | None) -> Iterator[str]:
         self.photos.note_references(references)

@@ -9,6 +9,7 @@ from gtbuild.records import Labels
 
 
 def read_jhu(path: str) -> Labels:
+    """One photo's (N, 2) points and (N,) box sizes, in pixels."""
     lines = read_text(path).rstrip().splitlines()
     check_head_count(len(lines))
     rows = []

@@ -12,6 +12,7 @@ from gtbuild.records import Labels
 
 
 def load_variables(path: str) -> dict[str, Any]:
+    """A file's variables by name, with structs as dicts and cell arrays as lists."""
     from pymatreader import read_mat  # It imports SciPy, which other formats do without.
 
     check_matlab(read_bytes(path))
@@ -19,6 +20,7 @@ def load_variables(path: str) -> dict[str, Any]:
 
 
 def read_matlab(path: str) -> Labels:
+    """One photo's (N, 2) points, in pixels."""
     return Labels(points_of(load_variables(path)))
 
 

@@ -9,6 +9,7 @@ from gtbuild.records import Labels
 
 
 def read_nwpu(path: str) -> Labels:
+    """One photo's (N, 2) points, and (N,) box sizes where it has them, in pixels."""
     if path.lower().endswith(".mat"):
         return read_matlab(path)
     content = read_json(path)

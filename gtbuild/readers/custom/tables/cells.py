@@ -76,6 +76,7 @@ def _merit(lines: list[str], delimiter: str) -> tuple[int, int, int]:
 
 
 def split_rows(text: str, delimiter: str) -> Rows:
+    """Cut text into rows of cells, without the spaces around each cell."""
     lines = (line.strip(" \n") + "\n" for line in io.StringIO(text))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     return [[cell.strip() for cell in row[:MAX_TABLE_COLUMNS]] for row in reader]
@@ -98,6 +99,7 @@ def _workbook_sheets(data: bytes) -> list[Sheet]:
 
 
 def as_cell(value: object) -> str:
+    """A value from a workbook or an array, as the text of a cell."""
     if isinstance(value, float):  # With an exponent, 1.234 cannot pass for a grouped thousand.
         return str(int(value)) if value.is_integer() else f"{value:.17e}"
     return "" if value is None else str(value).strip()

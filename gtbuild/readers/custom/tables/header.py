@@ -52,10 +52,12 @@ def is_known_header(row: Sequence[str]) -> bool:
 
 
 def names_a_centre(name: str) -> bool:
+    """Whether a name, such as `cx`, says that x is the centre of a box and not its corner."""
     return plain(name) in _CENTRE.format("x").split()
 
 
 def roles_by_name(header: Sequence[str]) -> Roles:
+    """The column of each role that the header names."""
     names = [plain(cell) for cell in header]
     roles: Roles = {}
     for role, known in _NAMES.items():

@@ -36,6 +36,8 @@ _UNIT = re.compile(r"[(\[]?(px|pixels?|-|)[)\]]?", re.IGNORECASE)
 
 @dataclass
 class Layout:
+    """What a table's first rows show about all of it."""
+
     header: list[str]  # Empty when there is none.
     start: int  # The index of the first row below the titles and the header.
     roles: Roles
@@ -82,6 +84,7 @@ class Layout:
 
 
 def may_start_a_total(cell: str) -> bool:
+    """Whether a cell is a word such as `Total` or `Max`."""
     word = cell.lower().rstrip(":")
     return word in _TOTALS or word in _TOTALS_OR_NAMES
 

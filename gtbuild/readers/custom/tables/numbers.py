@@ -39,13 +39,16 @@ def as_numbers(
     parsed = {cell: as_number(cell) for cell in set().union(*rows)}
     ambiguous = set(filter(_AMBIGUOUS.fullmatch, parsed))
     clear = [cell for cell, value in parsed.items() if value is not None and cell not in ambiguous]
+    # Of two marks in one number, the later one is the decimal mark.
     decimal_marks |= {max(".,", key=cell.rfind) for cell in clear if "." in cell or "," in cell}
     if len(decimal_marks) == 1:
         parsed |= {cell: as_whole_number(cell) for cell in ambiguous if cell[-4] not in decimal_marks}
     elif decimal_marks or len(clear) > 1:  # Both marks are in use, or the other cells are whole numbers.
         parsed |= dict.fromkeys(ambiguous)
     values = np.array([[parsed[cell] for cell in row] for row in rows], float)
-    for row, column in np.argwhere(~np.isfinite(values))[:1]:
+    faults = np.argwhere(~np.isfinite(values))
+    if len(faults):
+        row, column = faults[0]
         cell = rows[row][column]
         if cell in ambiguous:
             cause = f"{cell} could hold a decimal mark or a thousands separator; save without the latter"

@@ -34,6 +34,7 @@ class Table:
 
 
 def read_table(sheet: Sheet, layout: Layout) -> Table:
+    """Read all rows: the first ones singly, and the rest by column where they are plain."""
     reader = _ColumnReader(layout, sheet.delimiter)
     above = sum(map(any, sheet.rows[: layout.start]))
     reader.left_out["title rows"] = max(above - bool(layout.header), 0)

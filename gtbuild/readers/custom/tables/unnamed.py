@@ -22,7 +22,7 @@ _CORNERS = ("left", "top", "right", "bottom")
 def find_photo_column(layout: Layout, numbers_may_name: bool) -> None:
     """Give the role `image` to the column whose cells name photos, if there is one."""
     taken = [column for role, column in layout.roles.items() if role in (*COORDINATES, "frame", "view")]
-    with_suffix = []
+    with_suffix = {}  # By column: how many of its names are those of photos.
     without_suffix = []
     for column, cells in enumerate(layout.columns):
         names = list(dict.fromkeys(filter(None, cells)))[:_NAMES_TO_TRY]
@@ -30,16 +30,21 @@ def find_photo_column(layout: Layout, numbers_may_name: bool) -> None:
             continue
         found = sum(map(layout.names_a_photo, names))
         if sum(map(is_photo, names)) > len(names) / 2:
-            with_suffix.append((found, -column))
+            with_suffix[column] = found
         elif found > len(names) / 2:
             without_suffix.append(column)
-    if not with_suffix and len(without_suffix) > 1:
+    if with_suffix:
+        chosen = max(with_suffix, key=with_suffix.__getitem__)
+    elif len(without_suffix) == 1:
+        chosen = without_suffix[0]
+    elif without_suffix:
         raise GtbuildError(
             f"columns {_listed(without_suffix)} could each name the photo; give --columns image=N"
         )
-    for column in [-max(with_suffix)[1]] if with_suffix else without_suffix:
-        layout.roles = {role: other for role, other in layout.roles.items() if other != column}
-        layout.roles["image"] = column
+    else:
+        return
+    layout.roles = {role: column for role, column in layout.roles.items() if column != chosen}
+    layout.roles["image"] = chosen
 
 
 def find_folder_column(layout: Layout, is_folder: Callable[[str], bool]) -> None:

@@ -11,6 +11,7 @@ def is_cclabeler(content: Any) -> bool:
 
 
 def read_cclabeler(content: Any) -> LabelFile:
+    """One photo's points and boxes, in pixels."""
     points = content["points"]
     boxes = content.get("boxes") or []
     if all(isinstance(shape, dict) for shape in points + boxes):  # Each head has a point or a box.

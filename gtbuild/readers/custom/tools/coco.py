@@ -28,6 +28,7 @@ def is_coco(content: Any) -> bool:
 
 
 def read_coco(content: Any) -> LabelFile:
+    """The marks of every listed photo, in pixels."""
     categories = {str(category["id"]): category for category in content.get("categories", ())}
     by_image: dict[str, list[Classed]] = {str(image["id"]): [] for image in content["images"]}
     if len(by_image) < len(content["images"]):

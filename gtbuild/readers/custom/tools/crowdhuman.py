@@ -7,6 +7,7 @@ from gtbuild.readers.custom.marks import IGNORE, NOT_A_HEAD, Classed, LabelFile,
 
 
 def read_crowdhuman(text: str) -> LabelFile:
+    """The head boxes of every listed photo, in pixels."""
     entries = [json.loads(line) for line in text.splitlines() if line.strip()]
     return LabelFile("crowdhuman", [marks(entry["ID"], map(_head, entry["gtboxes"])) for entry in entries])
 

@@ -27,6 +27,7 @@ _OUTSIDE = "shapes that end a track"
 
 
 def read_cvat(root: Element) -> LabelFile:
+    """The marks of every photo, or of every frame of a video, in pixels."""
     if root.find("track") is not None:
         return _read_tracks(root)
     file = LabelFile("cvat", [])

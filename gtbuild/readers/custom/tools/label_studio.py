@@ -31,6 +31,7 @@ def is_label_studio(content: Any) -> bool:
 
 
 def read_label_studio(content: Any) -> LabelFile:
+    """The marks of every task's photo, in fractions of the picture."""
     left_out: Counter[str] = Counter()
     return LabelFile("label-studio", [_task(task, left_out) for task in content], left_out=left_out)
 

@@ -23,6 +23,7 @@ def is_labelme(content: Any) -> bool:
 
 
 def read_labelme(content: Any) -> LabelFile:
+    """One photo's marks, in pixels."""
     grouped = []
     for shape in content["shapes"]:
         name = class_or_ignore(shape.get("label") or "", shape.get("flags") or {})

@@ -31,6 +31,7 @@ def is_via(content: Any) -> bool:
 
 
 def read_via(content: Any) -> LabelFile:
+    """The marks of every listed photo, in pixels."""
     entries = content.get("_via_img_metadata", content).values()
     attribute = _class_attribute([region for entry in entries for region in _regions(entry)])
     photos = []

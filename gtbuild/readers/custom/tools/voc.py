@@ -18,6 +18,7 @@ from gtbuild.readers.custom.marks import (
 
 
 def read_voc(root: Element) -> LabelFile:
+    """One photo's marks, in pixels. An object with a `head` part gives that part."""
     classed = map(_classed, root.iter("object"))
     size_wh = stated_size(root.findtext("size/width"), root.findtext("size/height"))
     return LabelFile("voc", [marks(root.findtext("filename"), classed, size_wh=size_wh)], one_photo=True)

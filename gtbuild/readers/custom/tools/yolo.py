@@ -57,6 +57,7 @@ def is_yolo(text: str) -> bool:
 
 
 def read_yolo(text: str, project: YoloProject) -> LabelFile:
+    """One photo's marks, in fractions of the picture."""
     file = LabelFile("yolo", [], one_photo=True)
     classed: list[Classed] = []
     for row_number, line in enumerate(text.splitlines(), 1):
