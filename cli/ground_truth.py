@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from gtbuild.shards.reader import Shards
 
 _MOST_NAMES = 20
+# At Python's default of 700, looking for garbage takes a tenth of the time that the imports take.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 build_options = stacked(
     run_options,
@@ -70,6 +72,7 @@ def main() -> None:
     # Work is spread over processes. Threads within each would fight for cores, and could change rounding.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # Collecting numba's objects at exit would take as long as a small job.
 
 

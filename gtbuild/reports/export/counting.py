@@ -11,7 +11,7 @@ from gtbuild.density import density_map
 from gtbuild.reports.export.layout import ExportedPhoto, PhotoLayout, npy_bytes
 from gtbuild.reports.export.names import csrnet_stem, p2pnet_stem, plain_stem
 from gtbuild.scale.neighbours import mean_neighbour_distance
-from gtbuild.shards.writer import close_to_bytes, memory_file, write_maps
+from gtbuild.shards.writer import DeflatedMaps, close_to_bytes, memory_file
 
 # P2PNet has these two names in its source. It keeps the checkpoint that does best on the second list.
 _P2PNET_TRAINING_LIST = "shanghai_tech_part_a_train.list"
@@ -31,7 +31,7 @@ class CsrnetLayout(PhotoLayout):
     def labels(self, photo: ExportedPhoto) -> list[bytes]:
         density = density_map(photo.points_xy, photo.sample.sigmas_px * photo.zoom, photo.shape_hw)
         file = memory_file()
-        write_maps(file, "density", density)
+        DeflatedMaps(density).write(file.id, "density")
         return [close_to_bytes(file)]
 
     def lists(
