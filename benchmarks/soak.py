@@ -43,8 +43,8 @@ def alive(session):
 def wait_until_gone(process):
     process.wait(timeout=120)
     deadline = time.monotonic() + 60
-    while left := alive(process.pid):
-        assert time.monotonic() < deadline, f"processes were left: {left}"
+    while alive(process.pid):
+        assert time.monotonic() < deadline, f"processes were left: {alive(process.pid)}"
         time.sleep(0.05)
 
 
@@ -54,7 +54,8 @@ def contents(folder, pattern="*"):
 
 def kill_once(words, out, dice):
     """Return who was killed, or None when the run finished first."""
-    before, process = len(list(out.glob("*.h5"))), start(words, out)
+    before = len(list(out.glob("*.h5")))
+    process = start(words, out)
     more = dice.choice([0, 1, 1, 2, 3])
     while process.poll() is None and len(list(out.glob("*.h5"))) < before + more:
         time.sleep(0.005)
@@ -65,7 +66,9 @@ def kill_once(words, out, dice):
         with suppress(ProcessLookupError):
             os.kill(victim, signal.SIGKILL)
     wait_until_gone(process)
-    return None if process.returncode == 0 else "parent" if victim == process.pid else "worker"
+    if process.returncode == 0:
+        return None
+    return "parent" if victim == process.pid else "worker"
 
 
 def finish(words, out, clean):
@@ -76,7 +79,8 @@ def finish(words, out, clean):
 
 
 def soak(scratch, kills):
-    dice, victims = random.Random(0), Counter()
+    dice = random.Random(0)
+    victims = Counter()
     commands = [
         ["scale-maps", "--dataset", "jhu", "--root", drawn["tiny_photos"](scratch / "photos", 600)],
         [
@@ -90,12 +94,14 @@ def soak(scratch, kills):
     ]
     for number, words in enumerate(commands, 1):
         assert start(words, scratch / words[0]).wait() == 0
-        clean, rounds = contents(scratch / words[0]), 0
-        while victims.total() < kills * number // len(commands):
-            out = scratch / f"{words[0]}-{(rounds := rounds + 1)}"
-            while victims.total() < kills * number // len(commands) and (
-                victim := kill_once(words, out, dice)
-            ):
+        clean = contents(scratch / words[0])
+        wanted = kills * number // len(commands)
+        while victims.total() < wanted:
+            out = Path(tempfile.mkdtemp(dir=scratch))
+            while victims.total() < wanted:
+                victim = kill_once(words, out, dice)
+                if victim is None:
+                    break
                 victims[f"{words[0]} {victim}"] += 1
                 assert contents(out, "*.h5").items() <= clean.items(), "a half shard is visible"
             finish(words, out, clean)

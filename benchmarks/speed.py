@@ -47,7 +47,8 @@ def megabytes(folder):
 
 
 def shanghai(scratch, root):
-    baselines, root = runpy.run_path(str(HERE / "time_baselines.py")), Path(root)
+    baselines = runpy.run_path(str(HERE / "time_baselines.py"))
+    root = Path(root)
     base = {
         name: baselines["seconds"](name, root, 4 if name == "plain-mrf" else 1)
         for name in baselines["BASELINES"]
@@ -61,13 +62,13 @@ def shanghai(scratch, root):
     for scale, rival in (("mrf", "plain-mrf"), ("mrf-plain", "plain-mrf"), ("knn", "kernel-table")):
         seconds, _, size = build(scratch, "scale-maps", "shanghaiA", root, "--scale", scale)
         ratios = f"{base[rival] / seconds:.1f} x as fast as {rival}, {seconds / base['decode']:.1f} x decode"
+        ratios += f", {seconds / base['kernel-table']:.2f} x the time of kernel-table"
         print(f"--scale {scale:9} {seconds:5.2f} s, {size:.0f} MB, {ratios}")
 
 
 def workers(scratch, root):
-    (one, memory, _), (two, *_) = (
-        build(scratch, "scale-maps", "qnrf", root, workers=count) for count in (1, 2)
-    )
+    one, memory, _ = build(scratch, "scale-maps", "qnrf", root, workers=1)
+    two, _, _ = build(scratch, "scale-maps", "qnrf", root, workers=2)
     print(f"one worker {one:.1f} s and {memory:.0f} MB; two {two:.1f} s: {one / two:.2f} x as fast")
 
 
@@ -80,7 +81,8 @@ def decoding_seconds(root):
 
 
 def city(scratch, root):
-    floor, (seconds, _, size) = decoding_seconds(root), build(scratch, "homographies", "cityStreet", root)
+    floor = decoding_seconds(root)
+    seconds, _, size = build(scratch, "homographies", "cityStreet", root)
     print(
         f"decode {floor:.1f} s; homographies {seconds:.1f} s, {size:.0f} MB: {seconds / floor:.2f} x decode"
     )
@@ -89,14 +91,16 @@ def city(scratch, root):
 def cameras(scratch):
     for count, frames in ((25, 10), (100, 10), (100, 30)):
         root = drawn["cvcs_scene"](scratch / f"{count}-{frames}", count, frames)
-        (seconds, _, size), images = build(scratch, "homographies", "cvcs", root), count * frames
+        seconds, _, size = build(scratch, "homographies", "cvcs", root)
+        images = count * frames
         each = f"{1000 * seconds / images:.1f} ms and {1000 * size / images:.0f} kB an image"
         ratio = seconds / decoding_seconds(root)
         print(f"{count} cameras, {frames} frames: {seconds:.1f} s, {each}, {ratio:.1f} x decode")
 
 
 def many(scratch, samples):
-    root, out = drawn["tiny_photos"](scratch / "photos", int(samples)), scratch / "out"
+    root = drawn["tiny_photos"](scratch / "photos", int(samples))
+    out = scratch / "out"
     command = GTBUILD, "scale-maps", "--dataset", "jhu", "--root", root, "--out", out, "--scale", "boxes"
     steps = {
         "plan and build one share of 5,000": (*command, "--task", "0/5000"),

@@ -10,7 +10,8 @@ from interfaces import command, seconds, start_up
 
 import gtbuild
 
-PHOTOS, MOMENTS = {"small": 10, "large": 400}, {"small": 2, "large": 40}
+PHOTOS = {"small": 10, "large": 400}
+MOMENTS = {"small": 2, "large": 40}
 LIBRARIES = "numpy", "cv2", "h5py", "numba"
 gt = partial(command, "gtbuild")
 
@@ -22,7 +23,8 @@ def builder(job, dataset, root, out, *more, **environment):
 @cache
 def data_sets(scratch, size):
     """Photos and built shards, of a single-view and of a multi-view set."""
-    photos, scenes = crowd_photos(scratch / "photos", PHOTOS[size]), scratch / "scenes"
+    photos = crowd_photos(scratch / "photos", PHOTOS[size])
+    scenes = scratch / "scenes"
     cvcs_scene(scenes, 6, MOMENTS[size], seed=100)
     cvcs_scene(scenes, 6, max(MOMENTS[size] // 8, 1), name="val/scene_02", seed=101)
     builder("scale-maps", "jhu", photos, scratch / "single")()
@@ -46,9 +48,12 @@ def afresh(out, run):
 
 def rows(scratch, size):
     photos, single, scenes, multi = data_sets(scratch, size)
-    out, start = scratch / "out", start_up(*LIBRARIES)
-    files, views = sorted(photos.rglob("*.jpg")), sorted(scenes.rglob("*.jpg"))
-    decode, decode_views = decoding(files), decoding(views)
+    out = scratch / "out"
+    start = start_up(*LIBRARIES)
+    files = sorted(photos.rglob("*.jpg"))
+    views = sorted(scenes.rglob("*.jpg"))
+    decode = decoding(files)
+    decode_views = decoding(views)
     if size == "small":
         for words in (["gtbuild", "--help"], ["cli", "--help"], ["gtbuild", "datasets"]):
             yield f"`{' '.join(words)}`", "start", seconds(command(*words)), start_up("click")
@@ -79,9 +84,11 @@ def rows(scratch, size):
         )
         audit = gt("audit", "--dataset", dataset, "--root", root, "--out", out, "--workers", 1)
         yield f"`audit`, {kind}", "decode", afresh(out, audit), start + decode_all
-    for name in ("csrnet", "points", "bayesian", "coco"):
+    for name in ("csrnet", "points", "bayesian", "p2pnet", "coco", "yolo", "masks"):
         export = gt("export", single, "--format", name, "--out", out, "--workers", 1)
         yield f"`export --format {name}`", "decode", afresh(out, export), start + decode
+    export = gt("export", multi, "--format", "multiview", "--out", out, "--workers", 1)
+    yield "`export --format multiview`", "decode", afresh(out, export), start + decode_views
     yield from python_rows(single, multi, size)
 
 
@@ -93,7 +100,8 @@ def python_rows(single, multi, size):
     opening = seconds(lambda: gtbuild.open_shards(single)[-1].bands)
     one_shard = seconds(next(single.glob("*.h5")).read_bytes)
     yield "`open_shards`, and one sample", "read a shard", opening, one_shard
-    samples, frames = gtbuild.open_shards(single), gtbuild.open_shards(multi)
+    samples = gtbuild.open_shards(single)
+    frames = gtbuild.open_shards(multi)
     iterating = seconds(lambda: [s.image.size + s.bands.size for s in samples])
     yield "Iterating photos", "decode", iterating, images(samples)
     iterating = seconds(
@@ -103,12 +111,14 @@ def python_rows(single, multi, size):
         ]
     )
     yield "Iterating frames", "decode", iterating, images([view for frame in frames for view in frame.views])
-    tiles, sample = {"small": 1, "large": 4}[size], samples[0]
+    tiles = {"small": 1, "large": 4}[size]
+    sample = samples[0]
     image = np.tile(sample.image, (tiles, tiles, 1))
     points_xy = np.concatenate(
         [sample.points_xy + np.multiply(at, sample.shape_hw[::-1]) for at in np.ndindex(tiles, tiles)]
     )
-    decode, sigmas_px = tiles**2 * images([sample]), np.tile(sample.sigmas_px, tiles**2)
+    decode = tiles**2 * images([sample])
+    sigmas_px = np.tile(sample.sigmas_px, tiles**2)
     yield (
         "`estimate_head_sizes`",
         "decode",

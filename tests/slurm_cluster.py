@@ -59,15 +59,18 @@ def available():
 
 def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        result = condition()
+        if result:
+            return result
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.1)
-    return result
 
 
 class Cluster:
     def __init__(self, pid, environment):
-        self.prefix, self.environment = ["nsenter", f"--net=/proc/{pid}/ns/net"], environment
+        self.prefix = ["nsenter", f"--net=/proc/{pid}/ns/net"]
+        self.environment = environment
 
     def start(self, *words, **variables):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

@@ -53,11 +53,11 @@ def test_hostile_names_stay_text_in_a_browser(hostile_audit, tmp_path):
         "--dump-dom",
         hostile_audit.as_uri(),
     ]
-    tags, text, page = [], [], HTMLParser()
-    page.handle_starttag, page.handle_data = (
-        lambda tag, attributes: tags.append((tag, dict(attributes))),
-        text.append,
-    )
+    tags = []
+    text = []
+    page = HTMLParser()
+    page.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    page.handle_data = text.append
     page.feed(subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout)
     assert all(name in "".join(text) for name in HOSTILE) and "Audit of custom" in text
     assert not {"script", "i"} & {tag for tag, _ in tags}

@@ -1,10 +1,12 @@
 """The package as installed, and the manual's quick examples as written."""
 
+import ast
 import configparser
 import re
 import shlex
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -29,7 +31,8 @@ def code_blocks(pattern, language=""):
 
 
 def test_every_package_is_listed_for_the_wheel():
-    (setup := configparser.ConfigParser()).read(HOME / "setup.cfg")
+    setup = configparser.ConfigParser()
+    setup.read(HOME / "setup.cfg")
     folders = dict(line.split(" = ")[::-1] for line in setup["options"]["package_dir"].strip().splitlines())
     found = {
         ".".join([name, *path.parent.relative_to(HOME / folder).parts])
@@ -37,6 +40,21 @@ def test_every_package_is_listed_for_the_wheel():
         for path in (HOME / folder).rglob("*.py")
     }
     assert found == set(setup["options"]["packages"].split())
+
+
+def test_no_two_classes_share_a_name():
+    homes = defaultdict(list)
+    for folder in ("gtbuild", "models", "cli"):
+        for path in (HOME / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.ClassDef):
+                    homes[node.name].append(str(path.relative_to(HOME)))
+    assert "Shards" in homes
+    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
+
+
+def test_help_points_to_the_trainer():
+    assert "`cli`, trains a model on it and predicts" in " ".join(run("--help").split())
 
 
 def test_help_loads_nothing_heavy():
@@ -71,6 +89,7 @@ def test_the_examples_on_the_demo(tmp_path, monkeypatch, capsys):
 def test_a_newcomers_path(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     from gtbuild_cli.training import main
+    from gtbuild_models.counter import Counter
 
     monkeypatch.chdir(tmp_path)
     rows = [["image", "x", "y"]]
@@ -87,5 +106,11 @@ def test_a_newcomers_path(tmp_path, monkeypatch):
         short = ["--max-steps", "1", "--backbone-weights", "none"] if words[0] == "train" else []
         result = CliRunner().invoke(main, [*words, *short], catch_exceptions=False)
         assert result.exit_code == 0, result.output
-    assert [float(line.split("\t")[1]) >= 0 for line in result.stdout.splitlines()] == [True] * 4
+    printed = dict(line.split("\t") for line in result.stdout.splitlines())
+    (run_folder,) = tmp_path.glob("runs/*")
+    counter = Counter.load(run_folder)
+    for seed, name in enumerate(sorted(printed)):
+        assert name.endswith(f"{seed}.jpg")
+        assert float(printed[name]) == pytest.approx(counter.predict(f"photos/{seed}.jpg").count, abs=0.1)
+    assert len(printed) == 4
     assert len(list(tmp_path.glob("previews/*.png"))) == len(list(tmp_path.glob("predictions/*.jpg"))) == 4

@@ -18,7 +18,8 @@ def test_shanghaitech_a(shared_data, tmp_path):
     )
     for fact in ("44 points moved", "358 points dropped", "126 duplicate", "6 photos are in two splits"):
         assert fact in output
-    shards, per_band = open_shards(tmp_path), np.zeros(4)
+    shards = open_shards(tmp_path)
+    per_band = np.zeros(4)
     assert len(shards) == 482 and sum(sample.labelled_count for sample in shards) == 241_677
     for sample in shards:
         sums = sample.bands.sum(axis=(1, 2), dtype=float)
