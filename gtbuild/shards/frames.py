@@ -15,7 +15,7 @@ from gtbuild.shards.schema import Json, Record
 from gtbuild.shards.shard_file import StoredEntry
 
 
-class Scene:
+class StoredScene:
     """What the frames of one scene share, read once."""
 
     def __init__(self, name: str, entry: StoredEntry) -> None:
@@ -42,7 +42,9 @@ class Scene:
 class View(StoredPicture):
     """What one camera sees of a frame."""
 
-    def __init__(self, entry: StoredEntry, position: int, scene: Scene, shape_hw: tuple[int, int]) -> None:
+    def __init__(
+        self, entry: StoredEntry, position: int, scene: StoredScene, shape_hw: tuple[int, int]
+    ) -> None:
         self._scene = scene
         self._number = entry.facts["cameras"][position]
         self.shape_hw = shape_hw
@@ -85,7 +87,7 @@ class Frame:
     """Axes of length V follow `views`, and `[i, j]` always leads from view i to view j."""
 
     def __init__(
-        self, entry: StoredEntry, scene: Scene, settings: Json, name: str, views: int | None, seed: int
+        self, entry: StoredEntry, scene: StoredScene, settings: Json, name: str, views: int | None, seed: int
     ) -> None:
         self._entry = entry
         self._settings = settings

@@ -11,7 +11,7 @@ from typing import Any
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild.manifest import SCALE_MAPS, SPLITS
 from gtbuild.shards.copies import PhotoIdentity, find_copies
-from gtbuild.shards.frames import Frame, Scene
+from gtbuild.shards.frames import Frame, StoredScene
 from gtbuild.shards.index import Index, ListedShard, find_shard_folders, read_index
 from gtbuild.shards.samples import Sample
 from gtbuild.shards.schema import Json
@@ -76,12 +76,12 @@ class MultiViewShards(Shards):
         self._views = views or index.settings["views_per_sample"]
         self._seed = seed
         self._scene_files = index.scene_files
-        self._scenes: dict[str, Scene] = {}
+        self._scenes: dict[str, StoredScene] = {}
 
-    def scene(self, name: str) -> Scene:
+    def scene(self, name: str) -> StoredScene:
         if name not in self._scenes:
             (entry,) = cached_entries(self.folder / self._scene_files[name])
-            self._scenes[name] = Scene(name, entry)
+            self._scenes[name] = StoredScene(name, entry)
         return self._scenes[name]
 
     def copies(self) -> list[list[int]]:
