@@ -31,7 +31,7 @@ def like(whole, shards, run):
     not slurm_cluster.can_isolate(), reason="torchrun listens on every address, so it needs a namespace"
 )
 def test_two_processes_train_and_validate_like_one(shards, tmp_path):
-    train(shards, tmp_path / "one", "--fp32", steps=6, val_share=0.3)
+    train(shards, tmp_path / "one", "--fp32", steps=6, val_share=0.3, batch_size=8)
     torchrun = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", TINY_CLI
     command = *slurm_cluster.ISOLATED, *torchrun, *like(tmp_path / "one", shards, tmp_path / "two"), "--fp32"
     result = subprocess.run(command, capture_output=True, text=True, timeout=200)

@@ -6,10 +6,12 @@ import json
 import helpers
 import numpy as np
 import pytest
-from test_training_support import build_set, build_shards, cli, tiny_model, train  # noqa: F401
+from test_training_support import build_set, build_shards, cli, has_curve, tiny_model, train  # noqa: F401
 
 from gtbuild import density_map, open_shards
+from gtbuild.shards.copies import PhotoIdentity
 from gtbuild_models.counter import Counter
+from gtbuild_models.data.leaks import find_seen
 from gtbuild_models.metrics import count_errors, errors_by_crowd_size, game
 
 
@@ -46,7 +48,7 @@ def test_scores_use_labelled_counts_and_survive_empty_photos(tmp_path):
     assert open_shards(shards, "test")[1].count == 3
     assert result["mae"] == pytest.approx((empty + abs(crowd - 4)) / 2, abs=1e-4)
     assert result["nae"] == pytest.approx(abs(crowd - 4) / 4, abs=1e-4)
-    assert (run / "evaluation/shards-test.png").stat().st_size
+    assert has_curve(run / "evaluation/shards-test.png")
     assert "GAME(1-3)" in cli("evaluate", run, "--data", shards).stdout
 
 
@@ -114,3 +116,27 @@ def test_folds_of_different_runs_are_not_pooled(tmp_path):
 def test_many_like_frames_are_never_the_validation_set(tmp_path):
     output = train(build_set(tmp_path, train=[3, *[5] * 20, 9]), tmp_path / "run").stderr
     assert "21 training and 1 validation" in output
+
+
+def test_frames_of_a_fixed_camera_train_and_score_on_blocks_of_time(shared_data, tmp_path):
+    shards, run = tmp_path / "shards", tmp_path / "run"
+    words = ("--dataset", "mall", "--root", shared_data / "Mall", "--scale", "knn", "--workers", 1)
+    helpers.run("scale-maps", *words, "--out", shards, "--max-long-side", 160)
+    train(shards, run, steps=1)
+    samples = Counter.load(run).header["samples"]
+    assert [*samples["train"], *samples["val"]] == [frame.name for frame in open_shards(shards, "train")]
+    assert scores(run, shards, "--split", "val")["seen_in_training"] == []
+    assert len(scores(run, shards, "--split", "train", "--allow-seen")["seen_in_training"]) == len(
+        samples["train"]
+    )
+
+
+def test_frames_of_one_sequence_are_not_copies_but_a_resaved_frame_is():
+    def frame(number, file_hash, sequence):
+        return PhotoIdentity((1 << number).to_bytes(32), file_hash, sequence)
+
+    frames = [frame(number, f"file {number}", "gate") for number in range(4)]
+    assert find_seen(frames, frames[:2]) == {0, 1}
+    assert find_seen(frames, [frame(1, "file 1", "renamed")]) == {1}
+    assert find_seen(frames, [frame(2, "resaved", "gate")]) == {2}
+    assert find_seen(frames, [frame(3, "resaved", None)]) == {3}

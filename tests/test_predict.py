@@ -9,8 +9,10 @@ from PIL import Image
 from test_training_support import build_set, cli, tiny_model, torch, train  # noqa: F401
 
 from gtbuild.errors import GtbuildError
+from gtbuild.files import LEDGER_NAME
 from gtbuild_models import counter as counter_module
 from gtbuild_models.counter import Counter, CrowdMap
+from gtbuild_models.engine.checkpoint import load_checkpoint, save_checkpoint
 
 
 @pytest.fixture(scope="module")
@@ -118,3 +120,36 @@ def test_what_is_not_a_model_or_an_image_is_refused(run, tmp_path):
     assert "no model.safetensors" in cli("predict", tmp_path, photo, fails=True).stderr
     with pytest.raises(GtbuildError, match="uint8 RGB"):
         Counter.load(run).predict_rgb(np.zeros((8, 8, 3)))
+
+
+@pytest.mark.parametrize("name", ["counts.csv", "a.jpg.heatmap.jpg"])
+def test_a_file_of_the_users_is_never_replaced(run, tmp_path, name):
+    (photo,) = photos(tmp_path, "a.jpg")
+    cli("predict", run, photo, "--out", tmp_path / "used")
+    for folder in ("new", "used"):
+        own = helpers.write(tmp_path / folder / name, "name,count\r\na.jpg,12\r\n")
+        result = cli("predict", run, photo, "--out", own.parent, fails=True)
+        assert name in result.stderr and not result.stdout
+        assert own.read_bytes() == b"name,count\r\na.jpg,12\r\n"
+
+
+def test_predictions_of_the_first_release_are_replaced(run, tmp_path):
+    (photo,) = photos(tmp_path, "a.jpg")
+    cli("predict", run, photo, "--out", tmp_path / "out")
+    (tmp_path / "out" / LEDGER_NAME).unlink()
+    assert "Replacing" in cli("predict", run, photo, "--out", tmp_path / "out").stderr
+
+
+def test_a_photo_in_an_unreadable_format_is_named(run, tmp_path):
+    photos(tmp_path, "a.jpg")
+    helpers.write(tmp_path / "IMG_1.HEIC", b"\0\0\0\x18ftypheic" + bytes(99))
+    result = cli("predict", run, tmp_path, fails=True)
+    assert list(printed(result)) == ["a.jpg"] and "IMG_1.HEIC" in result.stderr
+
+
+def test_a_count_that_is_not_finite_is_an_error(run, tmp_path):
+    checkpoint = load_checkpoint(run / "model.safetensors")
+    checkpoint.groups["model"]["head.bias"].fill_(float("nan"))
+    save_checkpoint(tmp_path / "model.safetensors", checkpoint)
+    result = cli("predict", tmp_path, *photos(tmp_path, "a.jpg"), fails=True)
+    assert "the count is nan" in result.stderr and not result.stdout

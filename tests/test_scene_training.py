@@ -7,6 +7,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import helpers
@@ -336,3 +337,51 @@ def test_multiviewx(shared_data, tmp_path):
     assert [line.split("camera ")[1][:2] for line in result.stderr.splitlines()] == [
         f"C{n}" for n in range(1, 7)
     ]
+
+
+def test_training_lowers_the_scenes_error(trained, shards, tmp_path):
+    train_scene(shards, tmp_path / "run", homography_steps=30, counter_steps=60, frames_per_step=1)
+    before = scored(trained, shards, tmp_path / "before")[0]
+    after = scored(tmp_path / "run", shards, tmp_path / "after")[0]
+    assert after["mae"] < 0.5 * before["mae"] and after["mae"] < 0.5 * after["baselines"]["sum"]["mae"]
+
+
+def test_a_rig_of_mixed_proportions_is_predicted_as_it_was_trained(shards, tmp_path):
+    data = tmp_path / "data"
+    rows = ["camera,frame,id,x,y"]
+    for number, frame in enumerate(gtbuild.open_shards(shards)):
+        for view, size_wh in zip(frame.views, [(128, 72), (128, 72), (96, 96)], strict=True):
+            helpers.write(data / f"{view.camera}/{number}.png", Image.fromarray(view.image).resize(size_wh))
+            points_xy = view.points_xy * size_wh / (128, 72)
+            rows += [
+                f"{view.camera},{number},{person},{x},{y}"
+                for person, (x, y) in zip(view.person_ids, points_xy, strict=True)
+            ]
+    helpers.write(data / "labels.csv", "\n".join(rows))
+    mixed = tmp_path / "shards"
+    helpers.run("homographies", "--dataset", "custom", "--root", data, "--out", mixed, "--workers", 1)
+    train_scene(mixed, tmp_path / "run", "--steps", 1, frames_per_step=1)
+    last = scored(tmp_path / "run", mixed, tmp_path / "scores")[1][-1]
+    for names in ([], ["--camera", "a", "--camera", "b", "--camera", "c"]):
+        count = predicted(tmp_path / "run", *sorted(data.glob("?/7.png")), *names)
+        assert count == pytest.approx(float(last["predicted"]), abs=0.006)
+
+
+def test_unknown_cameras_that_share_nobody_are_refused(trained, photos, tmp_path):
+    settings = SceneCounter.load(trained).header["settings"]
+    settings["recipe"]["homography"] = "matches"
+    counter = replace(
+        SceneCounter.load(trained), network=SceneNetwork(settings), header={"settings": settings}
+    )
+    with pytest.raises(gtbuild.GtbuildError, match="groups of photos: 1; 2"):
+        counter.count(counter.open_views(photos[:2], ["unknown", "unknown"]))
+
+
+def test_the_photos_of_a_frozen_counter_are_checked_against_the_test_frames(shards, photos, tmp_path):
+    build_set(tmp_path, train=[3, 4])
+    helpers.write(tmp_path / "data/Train/img_0001.jpg", Image.open(photos[1]).resize((192, 108)))
+    helpers.write(tmp_path / "data/Train/img_0002.jpg", Image.open(photos[1].with_name("frame_0002.jpg")))
+    train(build_set(tmp_path, "--overwrite"), tmp_path / "single", val_share=0.0)
+    train_scene(shards, tmp_path / "run", "--counter", tmp_path / "single", "--steps", 1)
+    message = cli("evaluate", tmp_path / "run", "--data", shards, fails=True).stderr
+    assert "1 of the test frames" in message and "(frame_0007)" in message

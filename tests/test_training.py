@@ -8,16 +8,19 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import helpers
 import numpy as np
 import pytest
-from test_training_support import Tiny, build_set, cli, released_layout, tiny_model, torch, train  # noqa: F401
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from test_training_support import Tiny, build_set, cli, has_curve, released_layout, tiny_model, torch, train  # noqa: F401
 
+from gtbuild.errors import GtbuildError
 from gtbuild_cli import trainer_options
 from gtbuild_models import loop
 from gtbuild_models.counter import Counter
-from gtbuild_models.engine import checkpoint, run_folder
+from gtbuild_models.engine import checkpoint, limits, run_folder
 from gtbuild_models.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from gtbuild_models.engine.device import Device, pick_device
 from gtbuild_models.engine.optimizer import Optimizer
@@ -65,13 +68,17 @@ def test_a_run_leaves_its_model_settings_and_logs(shards, run):
     assert "trained 4 of 4 steps" in train(shards, run, "--seed", 7).stdout
     assert json.loads((run / "settings.json").read_text())["recipe"]["seed"] == 7
     rows = list(csv.DictReader((run / "log.csv").open()))
-    assert [row["step"] for row in rows] == ["2", "4"] and float(rows[1]["val_mae"]) >= 0
-    assert (run / "curves.png").stat().st_size and list(run.glob("tensorboard/events*"))
+    assert [row["step"] for row in rows] == ["2", "4"]
+    header = Counter.load(run).header
+    assert float(rows[header["step"] // 2 - 1]["val_mae"]) == pytest.approx(header["validation"]["mae"])
+    events = EventAccumulator(str(run / "tensorboard")).Reload().Scalars("loss")
+    assert [event.value for event in events] == pytest.approx([float(row["loss"]) for row in rows])
+    assert has_curve(run / "curves.png")
 
 
 def test_the_real_network_resumes_exactly(shards, run, tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)  # Waiting for the disk would be most of the test.
-    settings = {"steps": 3, "batch_size": 1, "validations": 1}
+    settings = {"steps": 3, "batch_size": 1, "validations": 1, "backbone": '"test_resnet"'}
     train(shards, tmp_path / "whole", "--model", "mbttbf-scfb", **settings)
     train(shards, run, "--model", "mbttbf-scfb", "--max-steps", 1, **settings)
     assert "from step 1 of 3" in train(shards, run, "--model", "mbttbf-scfb", **settings).stderr
@@ -81,8 +88,8 @@ def test_the_real_network_resumes_exactly(shards, run, tmp_path, monkeypatch):
 def test_a_run_stopped_in_every_way_equals_an_unbroken_one(shards, run, tmp_path, monkeypatch):
     train(shards, tmp_path / "whole", steps=30)
     train(shards, run, "--max-minutes", 1e-9, steps=30)
-    assert state_step(run) == 1 and Counter.load(run).header["validation"]["mae"] >= 0
-    train(shards, run, "--max-steps", 7, steps=30)
+    assert state_step(run) == 1 and Counter.load(run).header["step"] == 1
+    assert "To go on, run the same command" in train(shards, run, "--max-steps", 7, steps=30).stderr
     for number, stop in [(9, signal.SIGINT), (17, signal.SIGTERM)]:
         before_step(monkeypatch, number, lambda _, stop=stop: signal.raise_signal(stop))
         assert "run the same command again" in train(shards, run, steps=30, fails=True).stderr
@@ -256,3 +263,99 @@ def test_released_networks_keep_their_weights_names_and_shapes():
         with torch.device("meta"):
             network = create_network(name)
         assert released_layout(network) == expected, name
+
+
+def test_a_run_that_was_not_in_float16_resumes_with_the_usual_loss_scale():
+    network, cpu = Tiny(), torch.device("cpu")
+    saved = Optimizer(network, SingleViewRecipe(), Device(cpu, torch.bfloat16)).tensors()
+    resumed = Optimizer(network, SingleViewRecipe(), Device(cpu, torch.float16))
+    resumed.load(saved)
+    assert resumed.scaler.get_scale() == 2.0**16
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux")
+def test_a_resumed_run_does_not_keep_its_state_mapped(shards, run, monkeypatch):
+    train(shards, run, "--max-steps", 2)
+    mapped = []
+    before_step(monkeypatch, 3, lambda _: mapped.append(str(run) in Path("/proc/self/maps").read_text()))
+    train(shards, run)
+    assert mapped == [False]
+
+
+def test_the_model_is_the_moving_average_of_the_weights(shards, run, monkeypatch):
+    history = []
+    train_step = loop.Trainer.train_step
+
+    def recording(trainer, batch):
+        history.append(trainer.task.network.head.weight.detach().double())
+        return train_step(trainer, batch)
+
+    monkeypatch.setattr(loop.Trainer, "train_step", recording)
+    train(shards, run, steps=12, validations=1, average_decay=0.25, head_lr=0.05, decay_share=0.0)
+    last = load_checkpoint(run / run_folder.STATE).groups["training"]["head.weight"]
+    average = history[0]
+    for step, weights in enumerate([*history[1:], last], start=1):
+        decay = min(0.25, step / (step + 20))
+        average = decay * average + (1 - decay) * weights
+    saved = Counter.load(run).network.head.weight.detach()
+    torch.testing.assert_close(saved, average.float(), rtol=0, atol=1e-6)
+    assert (saved - last).abs().max() > 1e-4
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Time that passes only in training: a second for each step, and eight for each validation."""
+    clock = SimpleNamespace(seconds=0.0, validations=0)
+    clock.monotonic = lambda: clock.seconds
+    train_step, validate = loop.Trainer.train_step, CountingTask.validate
+
+    def slow_step(trainer, batch):
+        clock.seconds += 1
+        clock.last_crop_px = batch.images.shape[1]
+        clock.last_lr_factor = trainer.schedule.lr_factor(trainer.step)
+        return train_step(trainer, batch)
+
+    def slow_validation(task, network):
+        clock.seconds += 8
+        clock.validations += 1
+        return validate(task, network)
+
+    monkeypatch.setattr(limits, "time", clock)
+    monkeypatch.setattr(loop.Trainer, "train_step", slow_step)
+    monkeypatch.setattr(CountingTask, "validate", slow_validation)
+    return clock
+
+
+@pytest.mark.parametrize("validations", [1, 4])
+def test_a_new_run_fits_its_schedule_to_the_time(shards, run, clock, validations):
+    settings = {"steps": 0, "warmup_steps": 100, "validations": validations}
+    result = train(shards, run, "--max-minutes", 1, **settings)
+    steps = json.loads((run / "settings.json").read_text())["fitted_steps"]
+    assert f"trained {steps} of {steps} steps" in result.stdout and "To go on" not in result.stderr
+    assert clock.seconds == 60 and steps > 30
+    assert clock.last_crop_px == 128 and clock.last_lr_factor < 0.1  # It came to its last phase.
+    assert f"from step {steps} of {steps}" in train(shards, run, "--max-minutes", 1, **settings).stderr
+    assert json.loads((run / "settings.json").read_text())["fitted_steps"] == steps == state_step(run)
+
+
+def test_a_time_limit_is_not_passed_by_validating_twice(shards, run, clock):
+    train(shards, run, "--max-minutes", 0.2, steps=40, validations=4)
+    assert (state_step(run), clock.validations) == (10, 1)
+
+
+def test_any_flipped_bit_in_a_model_is_noticed(shards, run):
+    train(shards, run, steps=1)
+    whole = (run / run_folder.MODEL).read_bytes()
+    expected = load_checkpoint(run / run_folder.MODEL)
+    random = np.random.default_rng(0)
+    for place in [whole.index(b'version\\": 2') + 11, *random.integers(len(whole), size=200)]:
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << random.integers(8)
+        path = helpers.write(run / "damaged.safetensors", bytes(damaged))
+        try:
+            loaded = load_checkpoint(path)
+        except GtbuildError as error:
+            assert "damaged.safetensors: " in str(error)
+        else:  # Such as a space that became a tab.
+            assert loaded.header == expected.header
+            torch.testing.assert_close(loaded.groups, expected.groups, rtol=0, atol=0)

@@ -4,6 +4,7 @@ import helpers
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 torch = pytest.importorskip("torch")
 
@@ -94,3 +95,8 @@ def released_layout(network, resnet_prefix="backbone."):
         assert migrate_key(old_key) == key
         shapes[old_key] = list(weights.shape)
     return digest(shapes)
+
+
+def has_curve(plot):
+    """Whether anything is drawn in matplotlib's first colour."""
+    return (np.array(Image.open(plot).convert("RGB")) == (31, 119, 180)).all(axis=2).any()

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 from test_training_support import NETWORKS, Tiny, main
 
@@ -24,4 +25,7 @@ def signalling(train_step):
 
 if __name__ == "__main__":
     NETWORKS["tiny"], Trainer.train_step = Tiny, signalling(Trainer.train_step)
-    main()
+    try:
+        main()
+    finally:  # Slow imports that a single-view network without a timm backbone has no use for.
+        assert not {"timm", "gtbuild_models.multiview"} & sys.modules.keys()

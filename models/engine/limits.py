@@ -28,7 +28,7 @@ class Limits:
     seconds: dict[str, deque[float]] = field(
         default_factory=lambda: defaultdict(lambda: deque(maxlen=TIMED_STEPS)), init=False
     )
-    _started_s: float = field(default_factory=time.monotonic, init=False)
+    _started_s: float = field(default_factory=lambda: time.monotonic(), init=False)
 
     def last_step(self, schedule_steps: int) -> int:
         return min(schedule_steps, self.max_steps or schedule_steps)

@@ -80,7 +80,9 @@ def check_mask_fits(path: Path | str, shape_hw: tuple[int, int], mask: np.ndarra
 def open_output(folder: Path, inputs: Iterable[Path], names: Iterable[str]) -> OutputFolder:
     """The folder for these files. It is refused if one of them would replace a file of the user's."""
     # Version 0.2 kept no list of its files. Its folders are known by their heat maps.
-    is_earlier_output = not (folder / LEDGER_NAME).exists() and any(folder.rglob(f"*{HEAT_MAP_SUFFIX}"))
+    has_heat_maps = any(folder.rglob(f"*{HEAT_MAP_SUFFIX}"))
+    has_table = any((folder / table).exists() for table in TABLES.values())
+    is_earlier_output = has_heat_maps and has_table and not (folder / LEDGER_NAME).exists()
     out = OutputFolder(folder, inputs, lambda path: is_earlier_output and _looks_like_output(path))
     out.check(names)
     return out
@@ -90,8 +92,7 @@ def _looks_like_output(path: Path) -> bool:
     """Whether a file is a map, or a table that begins exactly as ours do."""
     if path.name not in TABLES.values():
         return True
-    first_row = re.match(rb"name,count\S*\r\n(.+?),[\d.]+[\r,]|(\d+) \d+\.\d{4}\n", path.read_bytes())
-    return first_row is not None
+    return bool(re.match(rb"name,count\S*\r\n.+?,\d+\.\d{2,}[\r,]|\d+ \d+\.\d{4}\n", path.read_bytes()))
 
 
 def map_suffixes(with_density: bool) -> list[str]:
