@@ -330,6 +330,7 @@ def test_overwrite_replaces_the_earlier_export_and_nothing_else(awkward, tmp_pat
     export(awkward, out, "points", "--val-share", 0, "--overwrite", "--split", "test")
     export(awkward, tmp_path / "fresh", "points", "--val-share", 0)
     assert all_files(out) == {**all_files(tmp_path / "fresh"), Path("notes.txt"): b"mine"}
+    assert not (out / "val").exists()
 
     write(out / "train/small.npy", "corrected by hand")
     before = all_files(out)

@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,9 @@ class Export:
         whole = _plan(self._shards, replace(self._options, split=None)) if self._options.split else self.plan
         for name in earlier - {*_file_names(whole.items), *_list_names(whole)}:
             (self.out / name).unlink()
+            with suppress(OSError):  # A folder that still holds files stays.
+                for parent in Path(name).parents[:-1]:
+                    (self.out / parent).rmdir()
 
     def _headline(self) -> str:
         sizes = Counter(item.split for item in self.items)
