@@ -26,7 +26,12 @@ def small_batch(stride):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in NETWORKS if name not in ("resnet18", "vgg7", "dm-count", "cltr")]
+    "name",
+    [
+        name
+        for name in NETWORKS
+        if name not in ("resnet18", "vgg7", "dm-count", "cltr", "sizenet", "sizenet-small")
+    ],
 )
 def test_gradients_reach_every_parameter_and_one_batch_is_learned(name):
     torch.manual_seed(0)

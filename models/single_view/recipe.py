@@ -76,6 +76,7 @@ _FINE_TUNING: dict[str, Any] = {
     "crop_px": 256,
     "large_crop_share": 0.0,
     "warmup_steps": 50,
+    "validations": 1,  # A few validation photos would choose among checkpoints by luck.
     "passes": 4.0,
 }
 _FINE_TUNING_LR_SHARE = 0.3
