@@ -55,9 +55,8 @@ def report_zooms(counter: Counter, title: str, samples: Sequence[Sample]) -> Non
                 own_changes.append(abs(counter.predict_rgb(zoomed).count / count - 1))
     for zoom, own_changes in changes.items():
         within = sum(change <= 0.15 for change in own_changes)
-        print(
-            f"{title} at {zoom} x: {within} of {len(own_changes)} within 15%, median {np.median(own_changes):.1%}"
-        )
+        median = np.median(own_changes)
+        print(f"{title} at {zoom} x: {within} of {len(own_changes)} within 15%, median change {median:.1%}")
 
 
 def main(data: Path, shards: Path, run: str = "pretrained") -> None:

@@ -26,7 +26,7 @@ class JoinedShards(Shards):
     def __len__(self) -> int:
         return len(self._places)
 
-    def __getitem__(self, position: Any) -> Sample:
+    def __getitem__(self, position: Any) -> Any:
         shards, index = self._places[position]
         sample: Sample = shards[index]
         sample.name = name_prefix(shards) + sample.name
