@@ -214,6 +214,14 @@ def test_a_total_in_any_language_is_no_head(tmp_path, last_row):
     assert heads_of(samples) == {"a.jpg": [[20, 30], [40, 40]]} and "1 total rows" in output
 
 
+@pytest.mark.parametrize("files", [{"heads.csv": "image,x,y\n"}, {"heads.csv": ""}, {"README.md": "Night"}])
+def test_a_set_without_heads_needs_the_unlabelled_option(tmp_path, files):
+    root = folder_with(tmp_path, ["a.jpg"])
+    assert "--unlabelled empty" in refusal(root, files)
+    assert heads_of(build(root, {}, "--unlabelled", "empty")[1]) == {"a.jpg": []}
+    assert "labels.zip" in refusal(root, {"labels.zip": "PK"}, "--unlabelled", "empty")
+
+
 def test_labels_in_an_unknown_format_make_no_empty_scene(tmp_path):
     files = {"a.txt": "20 30\n", "b.pts": "20 30\n", "c.xmp": ""}
     output = refusal(folder_with(tmp_path, ["a.jpg", "b.jpg", "c.jpg"]), files, "--unlabelled", "empty")

@@ -30,6 +30,8 @@ from gtbuild.records import NO_PHOTO, Skipped
 
 NOT_LABELS = "files that are not labels"
 _OTHER_FORMAT = "label files of another format"
+_A_NOTE = "is a note"
+_EMPTY = "is empty"
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "_classes.txt")
 _SIDECARS = ("xmp", "aae", "mov", "mp4", "pp3", "dop", *UNREADABLE_SUFFIXES)  # Kept beside a photo.
 _LIST_SUFFIXES = ("txt", "list", "lst", "csv", "json")
@@ -98,11 +100,16 @@ class LabelCollection:
         self._unknown_files = unread - set(label_files)
         for path in sorted(self._unknown_files | self._not_labels.keys(), key=natural_key):
             self.skipped.add(NOT_LABELS, self.photos.label_name(path))
-        if not self.marks and not self.errors:
-            raise GtbuildError(
-                f"{labels_root or self.photos.root}: has no labels for photos such as "
-                f"{self.photos.names[0]}: {self._why_no_labels()}"
-            )
+
+    def why_no_labels(self) -> str | None:
+        """For a set in which no photo got labels. None if no file could hold any heads."""
+        if NO_PHOTO in self.skipped.by_reason:
+            return f"its labels are for {some_of(self.skipped.by_reason[NO_PHOTO])}"
+        reasons = [reason for reason in self._not_labels.values() if not reason.endswith((_A_NOTE, _EMPTY))]
+        unknown = [path for path in sorted(self._unknown_files) if not _NOTES.fullmatch(path)]
+        reasons += [f"{path}: is in no known format" for path in unknown]
+        reasons += [f"{name}: is in another format" for name in self.skipped.by_reason.get(_OTHER_FORMAT, [])]
+        return some_of(reasons, 2) or None
 
     def refuse_unread_labels(self) -> None:
         """Keep a photo from counting as empty while a file of an unknown kind is named after it."""
@@ -111,12 +118,6 @@ class LabelCollection:
             if photo and photo not in self.marks:
                 message = f"{path}: may hold the labels of {photo} in an unknown format; convert or move it"
                 self.errors.setdefault(photo, GtbuildError(message))
-
-    def _why_no_labels(self) -> str:
-        if NO_PHOTO in self.skipped.by_reason:
-            return f"its labels are for {some_of(self.skipped.by_reason[NO_PHOTO])}"
-        reasons = sorted(self._not_labels.values(), key=lambda reason: reason.endswith("a note"))
-        return some_of(reasons, 2) or "found no file with any heads; point --labels at them"
 
     def _read_description(self, path: str) -> bool:
         """Read a file that names classes or states splits. False for any other file."""
@@ -173,8 +174,10 @@ class LabelCollection:
             with blaming(path, f"a .{suffix_of(path)} file of labels"):
                 own_photo = self.photos.of_file(path)
                 if not own_photo and not is_chosen and _NOTES.fullmatch(path):
-                    raise NotLabelsError("is a note")
+                    raise NotLabelsError(_A_NOTE)
                 file = self._reader.read(path)
+                if file.format == EMPTY and not own_photo and not self.photos.lies_among_own_files(path):
+                    raise NotLabelsError(_EMPTY)
         except GtbuildError as error:
             is_not_labels = isinstance(error, NotLabelsError)
             if is_not_labels:

@@ -133,8 +133,9 @@ def point(x: Any, y: Any) -> Mark:
 
 def box(left: Any, top: Any, width: Any, height: Any) -> Mark:
     """A box by its top-left corner and its size."""
-    left, top, width, height = map(float, (left, top, width, height))
-    return Mark(left + width / 2, top + height / 2, abs(width), abs(height))
+    width = float(width)
+    height = float(height)
+    return Mark(float(left) + width / 2, float(top) + height / 2, abs(width), abs(height))
 
 
 def corner_box(left: Any, top: Any, right: Any, bottom: Any) -> Mark:
@@ -164,7 +165,7 @@ def with_keypoints(mark: Mark, keypoints: Sequence[Sequence[float]], names: Sequ
     labelled = [keypoints[index][:2] for index in of_head if keypoints[index][2] > 0]
     if not labelled:
         return mark
-    x, y = np.mean(labelled, axis=0).tolist()
+    x, y = (sum(values) / len(labelled) for values in zip(*labelled, strict=True))
     return Mark(x, y, mark.width, mark.height, KEYPOINT)
 
 

@@ -34,9 +34,14 @@ def find_own_photos(
         raise layout.not_found("photos", root, manifest)
     found = LabelCollection(photos, manifest, skipped)
     found.read(files, labels_root)
+    cause = None if found.marks or found.errors else found.why_no_labels()
+    if cause:
+        raise GtbuildError(
+            f"{labels_root or root}: has no labels for photos such as {photos.names[0]}: {cause}"
+        )
     if unlabelled == "empty":
         found.refuse_unread_labels()
-    first_file = next(iter(found.paths.values()), root)
+    first_file = next(iter(found.paths.values()), labels_root or root)
     with naming(first_file):
         rule = _head_rule(found)
     sources = []
@@ -48,7 +53,7 @@ def find_own_photos(
     has_heads = any(source.error or (source.labels and len(source.labels.points_xy)) for source in sources)
     if not has_heads and unlabelled != "empty":
         raise GtbuildError(
-            f"{first_file}: neither this nor any other label file marks a head. Point --labels at the right "
+            f"{labels_root or root}: has no label file that marks a head. Point --labels at the right "
             "files, or give --unlabelled empty if all photos really show nobody"
         )
     sources, split_remarks = _with_splits(sources, found)

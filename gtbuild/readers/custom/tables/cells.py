@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 from gtbuild.errors import GtbuildError
@@ -21,6 +22,7 @@ TABLE_SUFFIXES = (*TEXT_SUFFIXES, "xlsx", "xlsm", "xls", "ods")
 FIRST_BLOCK_CHARACTERS = 2**18  # It shows the layout. Most tables end within it.
 BLOCK_CHARACTERS = 2**20
 _DELIMITERS = ("\t", ";", ",", "|", " ")
+_LINES_FOR_THE_DELIMITER = 30
 _EXCEL_ROWS = 2**20
 
 Rows = list[list[str]]
@@ -46,8 +48,9 @@ def open_sheets(path: str, encoding: str) -> list[Sheet]:
     text = next(blocks, "")
     if "\0" in text:
         raise NotLabelsError("is not text in UTF-8; name its encoding, as in --encoding utf-16-le")
-    lines = [line[:10_000] for line in text.splitlines() if line.strip()][:30]
-    delimiter = max(_DELIMITERS, key=lambda delimiter: _merit(lines, delimiter))
+    lines = [line[:10_000] for line in text.splitlines() if line.strip()][:_LINES_FOR_THE_DELIMITER]
+    present = [delimiter for delimiter in _DELIMITERS if delimiter in "".join(lines)] or [","]
+    delimiter = present[0] if len(present) == 1 else max(present, key=partial(_merit, lines))
     return [Sheet(split_rows(text, delimiter), "", delimiter, blocks)]
 
 
@@ -79,7 +82,7 @@ def split_rows(text: str, delimiter: str) -> Rows:
     """Cut text into rows of cells, without the spaces around each cell."""
     lines = (line.strip(" \n") + "\n" for line in io.StringIO(text))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return [[cell.strip() for cell in row[:MAX_TABLE_COLUMNS]] for row in reader]
+    return [list(map(str.strip, row[:MAX_TABLE_COLUMNS])) for row in reader]
 
 
 def _workbook_sheets(data: bytes) -> list[Sheet]:

@@ -62,7 +62,9 @@ class Layout:
             return "repeated headers"
         if row is self.total_row:
             return "total rows"
-        if _is_comment(row):
+        if first[0].isdigit():
+            return None
+        if first[0] in "#`" and _is_comment(row):
             return "comment rows"
         if first[0] in "([-pP" and all(map(_UNIT.fullmatch, row)):
             return "rows of units"
@@ -103,7 +105,7 @@ def find_layout(
     if header[:1] == ["#"] and len(header) > len(layout.columns) > 0:  # NumPy's savetxt writes `# x y`.
         layout.header = header[1:]
     layout.roles = _named_roles(layout.header, told)
-    lengths = Counter(len(row) for row in sample if sum(map(bool, row)) > 1)
+    lengths = Counter(len(row) for row in sample if len(row) - row.count("") > 1)
     usual_length = max(lengths, key=lengths.__getitem__, default=0)
     layout.width = len(layout.header) if layout.header and has_shape(layout.roles) else usual_length
     for column in layout.roles.values():
@@ -198,4 +200,4 @@ def _ends_with_a_total(rows: Rows) -> bool:
 
 
 def _count_numbers(row: list[str]) -> int:
-    return sum(as_number(cell) is not None for cell in row)
+    return len(row) - list(map(as_number, row)).count(None)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,9 +13,11 @@ _WITHOUT_SPACES = str.maketrans("\u2212", "-", " \u00a0\u202f\u2009'\u2019")
 _SPACED = re.compile(r"[^\s'\u2019]{1,4}([\s'\u2019]\d{3})+([.,]\d*)?")  # 1 234,5 and 1'234.5
 _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?")
 _GROUPED = re.compile(r"[+-]?\d{1,3}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")  # 1.234,5 and 1,234.5
+_LAST_MARK = re.compile(r"([.,])[^.,\n]*$", re.MULTILINE)
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d?[.,]\d{3}")  # 1,234: a little over one, or over a thousand?
 
 
+@lru_cache(maxsize=4096)  # The first rows are read twice: for the layout, and as data.
 def as_number(cell: str) -> float | None:
     """One cell on its own, where a lone mark is the decimal mark. None when it is no number."""
     if len(cell) > _LONGEST_NUMBER:
@@ -40,12 +43,12 @@ def as_numbers(
     ambiguous = set(filter(_AMBIGUOUS.fullmatch, parsed))
     clear = [cell for cell, value in parsed.items() if value is not None and cell not in ambiguous]
     # Of two marks in one number, the later one is the decimal mark.
-    decimal_marks |= {max(".,", key=cell.rfind) for cell in clear if "." in cell or "," in cell}
+    decimal_marks.update(_LAST_MARK.findall("\n".join(clear)))
     if len(decimal_marks) == 1:
         parsed |= {cell: as_whole_number(cell) for cell in ambiguous if cell[-4] not in decimal_marks}
     elif decimal_marks or len(clear) > 1:  # Both marks are in use, or the other cells are whole numbers.
         parsed |= dict.fromkeys(ambiguous)
-    values = np.array([[parsed[cell] for cell in row] for row in rows], float)
+    values = np.array([parsed[cell] for row in rows for cell in row], float).reshape(len(rows), -1)
     faults = np.argwhere(~np.isfinite(values))
     if len(faults):
         row, column = faults[0]

@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -73,9 +74,8 @@ class _ColumnReader:
                     self._check_row(number, row)
                     data[number] = row + padding
         self.rows_read += len(rows)
-        cells = {
-            number: [row[column] for column in self.coordinates.values()] for number, row in data.items()
-        }
+        coordinates_of = itemgetter(*self.coordinates.values())
+        cells = {number: coordinates_of(row) for number, row in data.items()}
         filled = {number: row for number, row in cells.items() if any(row)}
         values = np.full((len(data), len(self.coordinates)), np.nan)
         if filled:
@@ -89,7 +89,8 @@ class _ColumnReader:
 
     def _check_row(self, number: int, row: list[str]) -> None:
         # An unquoted decimal comma adds a cell, which shifts every column after it.
-        if any(as_number(cell) is not None for cell in row[self.layout.width :]):
+        extra_cells = row[self.layout.width :]
+        if extra_cells and any(as_number(cell) is not None for cell in extra_cells):
             raise GtbuildError(
                 f"row {number} has more cells than the others or the header; is a separator astray?"
             )

@@ -70,5 +70,6 @@ def _mark(annotation: Any, keypoint_names: Any) -> Mark:
         mark = NOT_A_HEAD
     if not annotation.get("keypoints"):
         return mark
-    keypoints = np.array(annotation["keypoints"], float).reshape(-1, 3)
-    return with_keypoints(mark, keypoints.tolist(), keypoint_names)
+    numbers = list(map(float, annotation["keypoints"]))
+    keypoints = list(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True))
+    return with_keypoints(mark, keypoints, keypoint_names)

@@ -75,7 +75,7 @@ def read_yolo(text: str, project: YoloProject) -> LabelFile:
 
 def _numbers(line: str) -> list[float]:
     has_decimal_commas = "." not in line and len(line.split()) > 1
-    return [float(cell) for cell in line.replace(",", "." if has_decimal_commas else " ").split()]
+    return list(map(float, line.replace(",", "." if has_decimal_commas else " ").split()))
 
 
 def _row(line: str, project: YoloProject) -> Classed:
@@ -86,18 +86,20 @@ def _row(line: str, project: YoloProject) -> Classed:
     name = project.names.get(int(class_number), int(class_number))
     box = Mark(numbers[0], numbers[1], abs(numbers[2]), abs(numbers[3]))
     rest = numbers[_BOX_NUMBERS:]
+    if not rest:
+        return name, box
     shape = project.keypoint_shape or _evident_keypoint_shape(rest)
-    if shape and rest:
+    if shape:
         keypoints = _keypoints(rest, shape)
         return name, with_keypoints(box, keypoints, project.keypoint_names.get(int(class_number), ()))
     is_tracked = len(rest) == 2 and rest[1] >= 1 and rest[1].is_integer() and _is_stray(numbers, box)
-    if len(rest) <= 1 or is_tracked:  # Detectors add their confidence, and trackers an id.
+    if len(rest) == 1 or is_tracked:  # Detectors add their confidence, and trackers an id.
         return name, box
     return name, _polygon(numbers, box)
 
 
 def _check_fractions(numbers: Sequence[float]) -> None:
-    if not all(abs(number) < _LARGEST_FRACTION for number in numbers):
+    if not max(map(abs, numbers)) < _LARGEST_FRACTION:
         raise GtbuildError("has coordinates that are not fractions of the photo")
 
 
