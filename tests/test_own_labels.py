@@ -138,6 +138,7 @@ ONE_HEAD = {
     "an annotator with a hash": {"l.csv": "who,image,x,y\n#2,a.jpg,20,30\n"},
     "a total on the right": {"l.csv": "image,x,y,,Total,1\na.jpg,20,30\n"},
     "a row turned into a comment": {"a.txt": "20 30\n# 40 50\n"},
+    "the weather": {"a.txt": YOLO, "image_labels.txt": "a.jpg,161,stadium,0,0\n"},
     "a placeholder": {"l.csv": table("a.jpg") + "a.jpg,-1,-1\n"},
     "mot's header": {"l.csv": "image,bb_left,bb_top,bb_width,bb_height,x,y,z\na.jpg,15,25,10,10,3,4,0\n"},
     "crowdhuman's flag": {"l.json": coco({"bbox": [15, 25, 10, 10]}, {"extra": {"ignore": 1}})},
@@ -195,6 +196,8 @@ REFUSED = {
     "shift-jis json": ({"a.json": '{"shapes": [], "imagePath": "表.jpg"}'.encode("cp932")}, "--encoding"),
     "a held-out list": ({"l.csv": table("a", "1.jpg"), "eval.txt": "a.jpg\n"}, "photos of eval.txt"),
     "held-out labels": ({"l.csv": table("a"), "holdout.csv": table("1.jpg")}, "photos of holdout.csv"),
+    "a held-out row": ({"l.csv": "image,x,y,stage\na,5,6,train\n1.jpg,5,6,eval\n"}, "photos of eval"),
+    "other columns": ({"l.csv": "file,age,score\na.jpg,20,30\na.jpg,40,50\n"}, "--columns x=2,y=3"),
     "lost splits": ({"a.txt": YOLO, "data.yaml": "train: one\ntest: two\n"}, "data.yaml: states splits"),
     "heic": ({"b.heic": b"\0\0\0\x18ftypheic", "l.csv": table("a.jpg", "b.heic")}, "b.heic: is damaged, or"),
 }
@@ -226,6 +229,12 @@ def test_labels_in_an_unknown_format_make_no_empty_scene(tmp_path):
     files = {"a.txt": "20 30\n", "b.pts": "20 30\n", "c.xmp": ""}
     output = refusal(folder_with(tmp_path, ["a.jpg", "b.jpg", "c.jpg"]), files, "--unlabelled", "empty")
     assert "b.pts: may hold the labels" in output and "1 could not be built" in output
+
+
+@pytest.mark.parametrize("wanted", ["1", "head"])
+def test_a_yolo_class_by_number_or_name(tmp_path, wanted):
+    files = {"data.yaml": "names: [hat, head]", "a.txt": "0 .5 .5 .1 .1\n1" + YOLO[1:]}
+    assert heads_of(build(folder_with(tmp_path, ["a.jpg"]), files, "--class", wanted)[1]) == {"a.jpg": HEAD}
 
 
 def test_names_in_a_stated_encoding(tmp_path):
@@ -262,6 +271,11 @@ def test_no_label_goes_to_another_folders_photo(tmp_path, photos, files):
         {"lists/Train_list.txt": "x.jpg\n", "lists/valid.txt": "y\n", "lists/test.txt": "three/z.jpg 1\n"},
         {"splits.json": '{"train": ["x.jpg"], "val": ["y.jpg"], "test": ["z.jpg"]}'},
         {"train.json": '["/a/one/x.jpg"]', "val.json": '["y.jpg"]', "test.json": '["z.jpg"]'},
+        {"split.csv": "x.jpg,train\ny.jpg,val\nz.jpg,test\n"},
+        {"split.json": '{"x.jpg": "train", "y.jpg": "val", "z.jpg": "test"}'},
+        {"splits.json": '{"seed": 1, "val": ["y"], "test": ["z"]}', "args.yaml": "train: no\nval: yes\n"},
+        {"val": "gt/y.txt\n", "test.xlsx": as_excel([["image"], ["z.jpg"]])},
+        {"val.tsv": "y.jpg\t1\n", "test.csv": "image,count,weather\nz.jpg,1,2\n"},
         {"which.csv": "file;subset\nx.jpg;Training\ny.jpg;Validation\nz.jpg;Test\n"},
         {"train.csv": "image,count\nx.jpg,1\n", "val.csv": "image\ny.jpg\n", "test.csv": "z.jpg\n"},
     ],

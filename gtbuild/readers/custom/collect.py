@@ -24,6 +24,7 @@ from gtbuild.readers.custom.marks import Categories, LabelFile, Marks, NotLabels
 from gtbuild.readers.custom.photos import Photos, common_length, path_parts
 from gtbuild.readers.custom.splits import is_held_out, split_in_name
 from gtbuild.readers.custom.stated_splits import StatedSplits
+from gtbuild.readers.custom.tables.cells import open_sheets
 from gtbuild.readers.custom.tools import yolo
 from gtbuild.readers.label_file import check_decoded, open_text, read_json, read_text
 from gtbuild.records import NO_PHOTO, Skipped
@@ -34,7 +35,7 @@ _A_NOTE = "is a note"
 _EMPTY = "is empty"
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "_classes.txt")
 _SIDECARS = ("xmp", "aae", "mov", "mp4", "pp3", "dop", *UNREADABLE_SUFFIXES)  # Kept beside a photo.
-_LIST_SUFFIXES = ("txt", "list", "lst", "csv", "json")
+_LIST_SUFFIXES = ("txt", "list", "lst", "csv", "tsv", "xlsx", "json")
 _LIST_CHARACTERS = 2**24  # Enough for 100,000 paths. A longer file holds labels.
 _JSON_OF_NAMES = re.compile(r'\s*(\[\s*"|\{\s*"(train|val|test))')  # A list of names, or one for each split.
 # Notes, and the detector's output that MOTChallenge ships beside its labels.
@@ -101,6 +102,14 @@ class LabelCollection:
         for path in sorted(self._unknown_files | self._not_labels.keys(), key=natural_key):
             self.skipped.add(NOT_LABELS, self.photos.label_name(path))
 
+    def class_name(self, wanted: str) -> str:
+        """The name of a class that `--class` gives by its YOLO number. Any other stays as it is."""
+        for project in self._reader.projects.values():
+            name_of = {str(number): name for number, name in project.names.items()}
+            if self.readings["yolo"] and wanted in name_of and wanted not in name_of.values():
+                return name_of[wanted]
+        return wanted
+
     def why_no_labels(self) -> str | None:
         """For a set in which no photo got labels. None if no file could hold any heads."""
         if NO_PHOTO in self.skipped.by_reason:
@@ -126,9 +135,7 @@ class LabelCollection:
             read = self._read_class_list
         elif suffix_of(name) in ("yaml", "yml"):
             read = self._read_yaml
-        elif suffix_of(name) in _LIST_SUFFIXES and (
-            split_in_name(name) or is_held_out(name) or "split" in name
-        ):
+        elif _may_list_photos(name):
             read = self._read_photo_list
         else:
             return False
@@ -145,15 +152,18 @@ class LabelCollection:
     def _read_photo_list(self, path: str) -> bool:
         if self.photos.of_file(path):  # `test_1.txt` holds the labels of `test_1.jpg`.
             return False
+        if suffix_of(path) == "xlsx":
+            rows = [row for sheet in open_sheets(path, "") for row in sheet.rows]
+            return self.splits.read_list(path, [" ".join(row) for row in rows])
         with open_text(path, self.manifest.encoding) as file:
             text = file.read(_LIST_CHARACTERS)
         if suffix_of(path) != "json":
             return self.splits.read_list(path, text.splitlines())
-        if not _JSON_OF_NAMES.match(text):
+        if not _JSON_OF_NAMES.match(text) and "split" not in os.path.basename(path).lower():
             return False
         content = read_json(path, self.manifest.encoding)
         if isinstance(content, list):
-            return self.splits.read_list(path, list(map(str, content)))
+            return self.splits.read_list(path, [str(name) for name in content if isinstance(name, str | int)])
         return self.splits.read_settings(path, content)
 
     def _read_yaml(self, path: str) -> bool:
@@ -206,11 +216,11 @@ class LabelCollection:
                 self._count_unpaired(marks, self.photos.label_name(path))
                 continue
             self._state_split(photo, marks, file)
+            if file_split:
+                self.splits.state(photo, file_split, implied=True)
+            elif holds_out:
+                self.splits.held_out[photo] = self.photos.label_name(path)
             if file.format != SPLIT_TABLE:
-                if file_split:
-                    self.splits.state(photo, file_split, implied=True)
-                elif holds_out:
-                    self.splits.held_out[photo] = self.photos.label_name(path)
                 self._add_marks(photo, path, marks, may_merge=file.format == "table")
                 is_paired = True
             if file.first_frame is not None:
@@ -247,6 +257,8 @@ class LabelCollection:
         split = self.splits.split_named(word)
         if split:
             self.splits.state(photo, split)
+        elif is_held_out(word):
+            self.splits.held_out[photo] = word
         elif word and file.format in ("table", SPLIT_TABLE):  # CVAT calls a subset `default`, or anything.
             raise GtbuildError(f"the split {word[:40]!r} of {photo} is not train, val or test; rename it")
 
@@ -263,6 +275,12 @@ class LabelCollection:
             marks = _merged(other, marks)
         self.marks[photo] = marks
         self.paths[photo] = path
+
+
+def _may_list_photos(name: str) -> bool:
+    if "." in name and suffix_of(name) not in _LIST_SUFFIXES:
+        return False
+    return bool(split_in_name(name)) or is_held_out(name) or "split" in name
 
 
 def _reference(marks: Marks) -> str | None:

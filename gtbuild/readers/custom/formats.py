@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from gtbuild.files import suffix_of
 from gtbuild.manifest import Manifest
 from gtbuild.readers.custom.marks import LabelFile, NotLabelsError, marks, point_marks
 from gtbuild.readers.custom.photos import Photos
-from gtbuild.readers.custom.splits import split_named
+from gtbuild.readers.custom.splits import split_in_name, split_named
 from gtbuild.readers.custom.tables.cells import (
     FIRST_BLOCK_CHARACTERS,
     TABLE_SUFFIXES,
@@ -140,7 +140,8 @@ class LabelReader:
         if not told and not self._is_for_one_photo(path) and mot.is_mot(layout):
             beside = self.projects.get(os.path.join(os.path.dirname(path), "labels.txt"), yolo.YoloProject())
             return mot.read_mot(sheet, layout, beside.names)
-        if layout.header and {"image", "split"} <= layout.roles.keys() and _only_names_splits(layout):
+        states_splits = "split" in layout.roles or split_in_name(os.path.basename(path))
+        if states_splits and not told and _only_lists_photos(layout):
             return _read_split_table(sheet, layout)
         return read_photo_table(sheet, layout, path, self.photos, told)
 
@@ -149,22 +150,20 @@ def _all_rows(sheet: Sheet) -> Iterator[list[str]]:
     return chain(sheet.rows, *(split_rows(block, sheet.delimiter) for block in sheet.blocks))
 
 
-def _only_names_splits(layout: Layout) -> bool:
+def _only_lists_photos(layout: Layout) -> bool:
     names = layout.cells("image")
-    return not has_shape(layout.roles) and len(set(names)) == len(names)
+    return bool(layout.header and names) and not has_shape(layout.roles) and len(set(names)) == len(names)
 
 
 def _read_split_table(sheet: Sheet, layout: Layout) -> LabelFile:
-    rows = [
-        row for row in list(_all_rows(sheet))[layout.start :] if any(row) and not layout.why_not_data(row)
-    ]
-    entries = [
-        marks(
-            row[layout.roles["image"]], [], split=row[layout.roles["split"]] or None, may_be_unlabelled=True
-        )
-        for row in rows
-    ]
-    return LabelFile(SPLIT_TABLE, entries)
+    file = LabelFile(SPLIT_TABLE, [])
+    for row in islice(_all_rows(sheet), layout.start, None):
+        if any(row) and not layout.why_not_data(row):
+            cell_of = {role: row[column] for role, column in layout.roles.items() if column < len(row)}
+            file.photos.append(
+                marks(cell_of["image"], [], split=cell_of.get("split"), may_be_unlabelled=True)
+            )
+    return file
 
 
 def _read_json(content: Any) -> LabelFile:

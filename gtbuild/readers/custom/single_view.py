@@ -68,7 +68,8 @@ def _head_rule(found: LabelCollection) -> HeadRule:
         shape_hw = found.photos.shape_hw(photo_of[id(marks)]) if marks.relative else None
         return shape_hw[1] / shape_hw[0] if shape_hw else 1.0
 
-    return choose_heads(list(found.marks.values()), found.manifest, aspect_of)
+    manifest = replace(found.manifest, classes=list(map(found.class_name, found.manifest.classes)))
+    return choose_heads(list(found.marks.values()), manifest, aspect_of)
 
 
 def _is_labelled(name: str, found: LabelCollection) -> bool:

@@ -31,7 +31,7 @@ def split_in_words(name: str) -> str | None:
 
 def split_in_name(file_name: str) -> str | None:
     """The one split among the words of a file's name, without its suffix."""
-    return split_in_words(file_name.rpartition(".")[0])
+    return split_in_words(file_name.rsplit(".", 1)[0])
 
 
 def split_in_path(folders: Sequence[str]) -> str | None:

@@ -18,6 +18,8 @@ from gtbuild.records import Skipped
 
 NO_SPLIT = "photos in no split, where others have one"
 _LINES_TO_TRY = 20
+_NAME_AND_WORD = re.compile(r"(.*[^\s,;])[\s,;]+(\w+)")
+_LABEL_FILE = re.compile(r"(.*[/\\])?([^\s,;]+)\.(txt|xml|json|mat|npy)")
 _NWPU_LINE = re.compile(r"\d+ \d \d")  # An id, and codes for the light and the crowd.
 
 
@@ -44,7 +46,7 @@ class StatedSplits:
 
     def split_of_file(self, name: str) -> str | None:
         """The split that a file's name states, as `instances_val.json` does."""
-        return self.split_named(name.rpartition(".")[0]) or split_in_name(name)
+        return self.split_named(name.rsplit(".", 1)[0]) or split_in_name(name)
 
     def state(self, photo: str, split: str, implied: bool = False) -> None:
         splits = self.implied if implied else self.stated
@@ -55,10 +57,12 @@ class StatedSplits:
         """Take a split from a list of photos, such as `train.txt`. False if the file is no such list."""
         name = os.path.basename(path)
         split = self.split_of_file(name)
+        if not split and not is_held_out(name):
+            return self._read_pairs(path, lines)
         references = [self._listed_photo(line) for line in lines if line.strip()]
         first = references[:_LINES_TO_TRY]
         is_list = None not in first and any(map(self.photos.has_name, filter(None, first)))
-        if not is_list or not (split or is_held_out(name)):
+        if not is_list:
             return False
         for photo in self._resolve(list(filter(None, references)), path, split):
             if split:
@@ -67,19 +71,37 @@ class StatedSplits:
                 self.held_out[photo] = name
         return True
 
+    def _read_pairs(self, path: str, lines: Sequence[str]) -> bool:
+        """Take the splits from lines such as `a.jpg,test`. False if the file holds anything else."""
+        pairs = [_NAME_AND_WORD.fullmatch(line.strip()) for line in lines if line.strip()]
+        stated = [(pair[1], self.split_named(pair[2])) for pair in pairs if pair]
+        if not pairs or len(stated) < len(pairs):
+            return False
+        if not all(split and self.photos.has_name(reference) for reference, split in stated[:_LINES_TO_TRY]):
+            return False
+        for reference, split in stated:
+            if split is None:
+                raise GtbuildError(f"the split of {reference} is not train, val or test; rename it")
+            for photo in self._resolve([reference], path, split):
+                self.state(photo, split)
+        return True
+
     def read_settings(self, path: str, settings: Any) -> bool:
         """Take the splits from YOLO's `data.yaml`, or from JSON like it. False if it states none."""
         if not isinstance(settings, dict):
             return False
+        pairs = [f"{name},{word}" for name, word in settings.items() if isinstance(word, str)]
+        if len(pairs) == len(settings) and self._read_pairs(path, pairs):
+            return True
         photos_of: dict[str, set[str]] = defaultdict(set)
         for key, entries in settings.items():
             split = self.split_named(str(key))
             for entry in entries if isinstance(entries, list) else [entries]:
-                if split and isinstance(entry, str | int):
+                if split and type(entry) in (str, int):
                     photos_of[split].update(
                         self._photos_of_entry(str(entry), path, settings.get("path"), split)
                     )
-        if "train" in photos_of and len(photos_of) > 1 and not any(photos_of.values()):
+        if isinstance(settings.get("train"), str) and len(photos_of) > 1 and not any(photos_of.values()):
             self._lost_settings = path
         # YOLO demands a `val`, so a set without one repeats another split there.
         if photos_of.get("val") in (photos_of.get("train", ()), photos_of.get("test", ())):
@@ -144,6 +166,9 @@ class StatedSplits:
         line = line.strip()
         if line.startswith("#"):
             return ""
+        label_file = _LABEL_FILE.fullmatch(line)
+        if label_file and len(line.split()) == 1:  # It stands for the photo of the same name.
+            return (label_file[1] or "") + label_file[2]
         numbers_after_a_separator = re.findall(r"[\s,;]-?\d", line)
         if self.photos.has_name(line) and len(numbers_after_a_separator) < 2:
             return line

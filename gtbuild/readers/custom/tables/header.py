@@ -13,8 +13,8 @@ _POINT = "{0} point{0} pos{0} {0}pos position{0} {0}position coord{0} {0}coord {
 _NAMES = {
     "image": "filename imagename imagefile imagefilename image imagepath filepath file path photo photoname "
     "picture img imgname imgpath imageid imgid",
-    "x": f"headx {_CENTRE} {_POINT} col column axis1".format("x"),
-    "y": f"heady {_CENTRE} {_POINT} row axis0".format("y"),
+    "x": f"headx {_CENTRE} {_POINT} col column axis1 spalte x坐标 横坐标 x座標".format("x"),
+    "y": f"heady {_CENTRE} {_POINT} row axis0 zeile y坐标 纵坐标 y座標".format("y"),
     "left": "left xmin minx xtl bboxx bboxleft bbleft x0 x1",
     "top": "top ymin miny ytl bboxy bboxtop bbtop y0 y1",
     "right": "right xmax maxx xbr x2 x1",

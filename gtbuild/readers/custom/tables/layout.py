@@ -12,7 +12,7 @@ from gtbuild.errors import GtbuildError
 from gtbuild.photo_files import is_photo
 from gtbuild.readers.custom.classes import holds_classes
 from gtbuild.readers.custom.marks import NotLabelsError
-from gtbuild.readers.custom.splits import split_named
+from gtbuild.readers.custom.splits import is_held_out, split_named
 from gtbuild.readers.custom.tables.cells import Rows
 from gtbuild.readers.custom.tables.header import (
     COORDINATES,
@@ -115,7 +115,7 @@ def find_layout(
         values = set(cells) - {""}
         if column in layout.roles.values() or not values:
             continue
-        if all(map(split_named, values)):
+        if all(split_named(value) or is_held_out(value) for value in values):
             layout.roles.setdefault("split", column)
         elif holds_classes(values):
             layout.roles.setdefault("class", column)

@@ -44,13 +44,8 @@ def read_photo_table(
         layout.roles.pop("frame", None)
     if not for_one_photo and not {"image", "frame"} & layout.roles.keys():
         raise NotLabelsError("has no column that names the photos, and is not named after one")
-    names = layout.cells("image")
     if not has_shape(layout.roles):
-        if layout.header and names and len(names) == len(set(names)):
-            raise NotLabelsError(
-                "has one row for each photo and no x and y; if those are heads, give --columns"
-            )
-        unnamed.find_coordinates(layout, photo_sizes(layout, photos, path))
+        _find_coordinates(layout, photo_sizes(layout, photos, path))
     elif not has_shape(told) and "width" in layout.roles:
         unnamed.settle_width_and_height(layout, photo_sizes(layout, photos, path))
     table = read_table(sheet, layout)
@@ -62,6 +57,17 @@ def read_photo_table(
     if one_photo and not found:
         found = [marks(None, [])]
     return LabelFile("table", found, one_photo, layout.reading(), table.left_out)
+
+
+def _find_coordinates(layout: Layout, sizes_wh: np.ndarray) -> None:
+    try:
+        unnamed.find_coordinates(layout, sizes_wh)
+    except GtbuildError:
+        names = layout.cells("image")
+        if names and len(names) == len(set(names)):  # Such as counts, or the weather.
+            message = "has one row for each photo and no x and y; if those are heads, give --columns"
+            raise NotLabelsError(message) from None
+        raise
 
 
 def photo_sizes(layout: Layout, photos: Photos, path: str) -> np.ndarray:

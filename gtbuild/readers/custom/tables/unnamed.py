@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gtbuild.errors import GtbuildError
+from gtbuild.errors import GtbuildError, some_of
 from gtbuild.photo_files import is_photo
 from gtbuild.points import BORDER_TOLERANCE_PX
 from gtbuild.readers.custom.marks import NotLabelsError
@@ -104,7 +104,14 @@ def find_coordinates(layout: Layout, sizes_wh: np.ndarray) -> None:
             del numeric[same[0]]
     if len(numeric) < 2:
         raise NotLabelsError("lists the sizes of photos, not heads")
-    layout.roles |= _coordinates(numeric, sizes_wh, several_photos="image" in layout.roles)
+    coordinates = _coordinates(numeric, sizes_wh, several_photos="image" in layout.roles)
+    if layout.header:  # It calls them something else, so they may be ages or scores, or y before x.
+        option = ",".join(f"{role}={column + 1}" for role, column in coordinates.items())
+        raise GtbuildError(
+            f"its header ({some_of(layout.header)[:100]}) names no x and y. Rename those columns, or give "
+            f"their numbers, as in --columns {option}"
+        )
+    layout.roles |= coordinates
 
 
 def _coordinates(
@@ -155,4 +162,4 @@ def _is_counter_or_score(values: np.ndarray) -> bool:
 
 
 def _listed(columns: Sequence[int]) -> str:
-    return ", ".join(str(column + 1) for column in columns)
+    return some_of([column + 1 for column in columns], 12)
