@@ -182,6 +182,17 @@ class OutputFolder:
         self._hashes.setdefault(name, set()).add(xxhash.xxh3_128_hexdigest(content))
         return path
 
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """`write` for a file that is too large for memory. Yields the temporary path to write it to."""
+        self.check([name])
+        with atomic_path(output_path(self.folder, name), durable=False) as temporary:
+            yield temporary
+            self.check([name])  # Hours may have passed.
+            checksum = content_hash(temporary)
+            _record(self.folder, name, checksum)
+        self._hashes.setdefault(name, set()).add(checksum)
+
     def own_files(self) -> list[str]:
         """The files that the ledger names and that may be replaced or removed."""
         return [name for name in self._hashes if self.is_ours(name) and not self._is_input(name)]
@@ -209,12 +220,16 @@ class OutputFolder:
 def write_recorded(folder: Path, name: str, content: bytes) -> Path:
     """`OutputFolder.write` without its check, for worker processes whose parent has checked the names."""
     path = output_path(folder, name)
-    # The ledger comes first, so that a run which dies in between leaves no file that is not listed.
-    line = "\n" + json.dumps([name, xxhash.xxh3_128_hexdigest(content)])
-    with open(folder / LEDGER_NAME, "ab") as ledger:
-        ledger.write(line.encode())
+    _record(folder, name, xxhash.xxh3_128_hexdigest(content))
     write_atomically(path, content, durable=False)
     return path
+
+
+def _record(folder: Path, name: str, checksum: str) -> None:
+    """Call it before the file is in place, so that a run which dies in between leaves none unlisted."""
+    line = "\n" + json.dumps([name, checksum])
+    with open(folder / LEDGER_NAME, "ab") as ledger:
+        ledger.write(line.encode())
 
 
 def spreadsheet_text(text: str) -> str:

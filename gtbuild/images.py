@@ -142,18 +142,25 @@ def load_photo(
     """Open a photo with its long side capped, or with its short side kept within (least, most)."""
     with blaming(path, "an image"):
         photo = open_photo(Path(path).read_bytes(), str(path))
-    short, long = sorted(photo.shape_hw)
+    photo.shape_hw = working_shape(photo.shape_hw, max_long_side, short_side)
+    if photo.shape_hw[0] * photo.shape_hw[1] > MAX_PIXELS:
+        raise GtbuildError(f"{path}: would grow past the limit of {MAX_PIXELS:,} pixels; lower --short-side")
+    return photo
+
+
+def working_shape(
+    shape_hw: tuple[int, int], max_long_side: int | None = None, short_side: Sequence[int] | None = None
+) -> tuple[int, int]:
+    """The shape that `load_photo` gives a photo."""
+    short, long = sorted(shape_hw)
     factor = 1.0
     if short_side:
         least, most = short_side
         factor = min(max(short, least), most) / short
     if max_long_side:
         factor = min(factor, max_long_side / long)
-    height, width = photo.shape_hw
-    photo.shape_hw = (max(round(height * factor), 1), max(round(width * factor), 1))
-    if photo.shape_hw[0] * photo.shape_hw[1] > MAX_PIXELS:
-        raise GtbuildError(f"{path}: would grow past the limit of {MAX_PIXELS:,} pixels; lower --short-side")
-    return photo
+    height, width = shape_hw
+    return max(round(height * factor), 1), max(round(width * factor), 1)
 
 
 def list_images(folder: Path) -> list[Path]:

@@ -12,7 +12,7 @@ import torch
 
 from gtbuild.density import map_shape
 from gtbuild.errors import GtbuildError, naming
-from gtbuild.images import load_photo
+from gtbuild.images import encode, load_photo, open_photo, resize, working_shape
 from gtbuild.manifest import SCALE_MAPS
 from gtbuild_models.data.crops import padded
 from gtbuild_models.density_network import UNIT_AREA_PX, DensityNetwork
@@ -26,6 +26,7 @@ from gtbuild_models.networks import create_network
 # Both are multiples of the coarsest stride, so all tiles pool on the whole image's grid.
 TILE_PX = 1536
 TILE_MARGIN_PX = 192
+NO_HEADS = "this model gives counts, but no heads. Use `pretrained`, or train with --model sizenet."
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,13 @@ class CrowdMap:
     def count(self) -> float:
         return float(self.cells.sum(dtype=float))
 
-    def heads(self) -> FoundHeads:
-        """As many heads as were counted, in pixels of `shape_hw`."""
+    def heads(self, shape_hw: tuple[int, int] | None = None) -> FoundHeads:
+        """As many heads as were counted, in pixels of any shape, such as the photo's. By default, its own."""
         if self.proposals is None:
-            raise GtbuildError("this model gives counts, but no heads. Train one with --model sizenet.")
-        return pick_heads(self.proposals, self.stride, self.shape_hw, round(self.count))
+            raise GtbuildError(NO_HEADS)
+        points_xy, sizes, scores = pick_heads(self.proposals, self.stride, self.shape_hw, round(self.count))
+        zoom_xy = np.divide(shape_hw or self.shape_hw, self.shape_hw)[::-1]
+        return FoundHeads(points_xy * zoom_xy, sizes * zoom_xy.mean(), scores)
 
     def resized(self, shape_hw: tuple[int, int]) -> np.ndarray:
         """The map with any shape, such as the photo's, and the same sum."""
@@ -95,10 +98,22 @@ class Counter:
         """How the photos were resized that the network was trained on."""
         return _resizing(self.header)
 
+    @property
+    def finds_heads(self) -> bool:
+        """Whether the network gives each head's place and size, and not only a density map."""
+        return self.predict_rgb(np.zeros((1, 1, 3), np.uint8)).proposals is not None
+
     def predict(self, path: Path | str) -> CrowdMap:
         """Count a photo, resized as in training."""
         with naming(path):
             return self.predict_rgb(load_photo(path, **self.resizing).rgb_as_stored())
+
+    def predict_frame(self, rgb: np.ndarray) -> CrowdMap:
+        """Count an (H, W, 3) uint8 RGB array as `predict` counts a PNG file of it."""
+        shape_hw = working_shape(rgb.shape[:2], **self.resizing)
+        if shape_hw != rgb.shape[:2]:  # Shards keep a resized photo as a JPEG, so the network knows it so.
+            rgb = open_photo(encode(resize(rgb, shape_hw)), "a frame").rgb
+        return self.predict_rgb(rgb)
 
     def predict_rgb(self, rgb: np.ndarray) -> CrowdMap:
         """Count an (H, W, 3) uint8 RGB array at the size that it has, in tiles if it is large."""

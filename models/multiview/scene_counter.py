@@ -22,7 +22,7 @@ from gtbuild_models.engine.run_folder import open_model
 from gtbuild_models.multiview.cameras import KnownCameras
 from gtbuild_models.multiview.network import SceneCount, SceneNetwork
 from gtbuild_models.multiview.views import FEATURE_STRIDE, ViewInput, region_cells
-from gtbuild_models.single_view.predict import check_mask_fits, same_proportions
+from gtbuild_models.single_view.regions import check_mask_fits, same_proportions
 
 UNKNOWN = "unknown"  # In the place of a camera's name.
 
