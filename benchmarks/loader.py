@@ -39,19 +39,30 @@ def write_loose_files(samples: Subset, folder: Path) -> None:
             file["density"] = density_map(sample.points_xy, sample.sigmas_px, sample.shape_hw)
 
 
+def usual_read(folder: Path, number: int) -> tuple[np.ndarray, np.ndarray]:
+    rgb = cv2.cvtColor(cv2.imread(str(folder / f"{number}.jpg")), cv2.COLOR_BGR2RGB)
+    with h5py.File(folder / f"{number}.h5") as file:
+        return rgb, file["density"][()]
+
+
+def usual_crop(
+    rgb: np.ndarray, density: np.ndarray, recipe: SingleViewRecipe, random: np.random.Generator, stride: int
+) -> tuple[np.ndarray, np.ndarray]:
+    side = recipe.crop_px
+    window = min(round(side * recipe.max_zoom ** random.uniform(-1, 1)), *density.shape)
+    top, left = (random.integers(length - window + 1) for length in density.shape)
+    area = np.s_[top : top + window, left : left + window]
+    target = cv2.resize(density[area], (side // stride,) * 2, interpolation=cv2.INTER_AREA)
+    return cv2.resize(rgb[area], (side, side)), target * (window * stride / side) ** 2
+
+
 def usual_crops(folder: Path, photos: int, recipe: SingleViewRecipe, per_photo: int) -> Iterator[object]:
-    random, side = np.random.default_rng(0), recipe.crop_px
+    random = np.random.default_rng(0)
     while True:
         for number in random.permutation(photos):
-            rgb = cv2.cvtColor(cv2.imread(str(folder / f"{number}.jpg")), cv2.COLOR_BGR2RGB)
-            with h5py.File(folder / f"{number}.h5") as file:
-                density = file["density"][()]
+            rgb, density = usual_read(folder, number)
             for _ in range(per_photo):
-                window = min(round(side * recipe.max_zoom ** random.uniform(-1, 1)), *density.shape)
-                top, left = (random.integers(length - window + 1) for length in density.shape)
-                area = np.s_[top : top + window, left : left + window]
-                target = cv2.resize(density[area], (side // STRIDE,) * 2, interpolation=cv2.INTER_AREA)
-                yield cv2.resize(rgb[area], (side, side)), target * (window * STRIDE / side) ** 2
+                yield usual_crop(rgb, density, recipe, random, STRIDE)
 
 
 def per_second(items: Iterator[object], count: int) -> float:

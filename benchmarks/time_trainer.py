@@ -8,6 +8,7 @@ from time_ground_truth import data_sets
 
 import gtbuild
 from gtbuild_models.counter import Counter
+from gtbuild_models.data.frame_splits import choose_frames
 from gtbuild_models.data.splits import choose_split
 from gtbuild_models.engine.device import keep_freed_memory
 from gtbuild_models.loop import Trainer
@@ -17,7 +18,6 @@ from gtbuild_models.multiview.homography_stage import HomographyStage
 from gtbuild_models.multiview.network import MapCache
 from gtbuild_models.multiview.recipe import FULL, RECIPES, WEAK
 from gtbuild_models.multiview.scene_counter import SceneCounter
-from gtbuild_models.multiview.splits import choose_frames
 from gtbuild_models.multiview.stage import StageSetup
 from gtbuild_models.single_view.recipe import SingleViewRecipe
 from gtbuild_models.single_view.train import CountingTask

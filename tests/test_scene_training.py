@@ -21,6 +21,7 @@ from test_training_support import build_set, cli, released_layout, tiny_model, t
 import gtbuild
 from gtbuild.shards.frames import Frame, View
 from gtbuild_models.counter import Counter
+from gtbuild_models.data.frame_splits import choose_frames
 from gtbuild_models.engine.checkpoint import load_checkpoint
 from gtbuild_models.engine.device import pick_device
 from gtbuild_models.engine.limits import Limits
@@ -30,7 +31,6 @@ from gtbuild_models.multiview.counter_stage import CounterStage
 from gtbuild_models.multiview.network import SceneNetwork
 from gtbuild_models.multiview.recipe import MultiViewRecipe
 from gtbuild_models.multiview.scene_counter import SceneCounter
-from gtbuild_models.multiview.splits import choose_frames
 from gtbuild_models.multiview.stage import StageSetup
 from gtbuild_models.networks.light_counter import LightCounter
 

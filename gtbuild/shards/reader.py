@@ -116,6 +116,12 @@ def open_shards(
             f"{folder}: is incomplete, missing {some_of(missing)}. "
             f"`gtbuild verify {folder}` prints the command that completes it."
         )
+    if split == "val" and all(shard.split != split for shard in index.sample_shards):
+        # Cutting one here would leak: these photos would still be in the "train" that this function gives.
+        raise GtbuildError(
+            f"{folder}: this data set has no val split of its own. For the trainer's train and val splits, "
+            "use CropDataset or MultiViewDataset of gtbuild_models.data, or `gtbuild export`."
+        )
     if views is not None and (index.kind == SCALE_MAPS or views < 1):
         raise GtbuildError(f"{folder}: `views` takes a positive number, and needs multi-view shards")
     if index.kind == SCALE_MAPS:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gtbuild.density import assign_bands, band_maps
 from gtbuild.shards.samples import Sample
+from gtbuild_models.data.photo_cache import DecodedPhoto
 from gtbuild_models.engine.recipe import BaseRecipe
 
 SIDE_MULTIPLE_PX = 32  # A network's input has sides that are multiples of this, the coarsest stride.
@@ -106,7 +107,11 @@ def colour_jitter(rgb: np.ndarray, strength: float, random: np.random.Generator)
 
 
 def cut_crop(
-    sample: Sample, rgb: np.ndarray, window: Window, shard_settings: Mapping[str, Any], stride: int
+    sample: Sample | DecodedPhoto,
+    rgb: np.ndarray,
+    window: Window,
+    shard_settings: Mapping[str, Any],
+    stride: int,
 ) -> Crop:
     """A window of a sample, whose decoded photo is `rgb`.
 
@@ -134,7 +139,7 @@ def collate_crops(crops: Sequence[Crop]) -> Crops:
     return Crops(*map(torch.from_numpy, (images, bands, points_xy, head_sizes)))
 
 
-def padded(rgb: np.ndarray) -> np.ndarray:
+def padded(rgb: np.ndarray, multiple_px: int = SIDE_MULTIPLE_PX) -> np.ndarray:
     """A whole picture as a network takes it: padded below and on the right."""
-    below, right = (-side % SIDE_MULTIPLE_PX for side in rgb.shape[:2])
+    below, right = (-side % multiple_px for side in rgb.shape[:2])
     return cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_CONSTANT, value=PAD_RGB)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from gtbuild.files import digest
+from gtbuild_models.data.frame_splits import FrameSplit, choose_frames, moments_of
 from gtbuild_models.engine import run_folder
 from gtbuild_models.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from gtbuild_models.engine.recipe import AUTO, RANDOM_WEIGHTS
@@ -22,7 +23,6 @@ from gtbuild_models.multiview.fusion_stage import FusionStage, JointStage
 from gtbuild_models.multiview.homography_stage import HomographyStage
 from gtbuild_models.multiview.network import MapCache, SceneNetwork
 from gtbuild_models.multiview.recipe import DEFAULT_COUNTER, WEAK, MultiViewRecipe
-from gtbuild_models.multiview.splits import FrameSplit, choose_frames, moments_of
 from gtbuild_models.multiview.stage import StageSetup
 from gtbuild_models.networks import NETWORKS
 from gtbuild_models.task import Task

@@ -1,0 +1,47 @@
+"""Train a network of your own on shards, and save its test counts for `cli evaluate`.
+
+Usage: python examples/train_own_network.py SHARDS EPOCHS COUNTS.csv
+"""
+
+import csv
+import sys
+
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+
+from gtbuild_models.data import CropDataset, collate
+
+
+def count_photos(network, photos):
+    """Yield the name, the predicted count and the labelled count of each whole photo."""
+    for photo in photos:
+        with torch.no_grad():
+            yield photo["name"], network(photo["image"][None]).sum().item(), photo["labelled_count"]
+
+
+def train(shards, epochs, counts_file):
+    layers = []
+    for channels, wider in [(3, 16), (16, 32), (32, 64)]:  # Three halvings make a stride of 8.
+        layers += [nn.Conv2d(channels, wider, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+    network = nn.Sequential(*layers, nn.Conv2d(64, 1, 3, padding=1), nn.Softplus(beta=10))
+    optimizer = torch.optim.Adam(network.parameters(), lr=1e-3)
+    crops = CropDataset(shards, "train", crop_px=128, stride=8)
+    val_photos = CropDataset(shards, "val", crop_px=None)
+
+    for epoch in range(epochs):
+        for batch in DataLoader(crops, batch_size=8, shuffle=True, collate_fn=collate):
+            loss = nn.functional.mse_loss(network(batch["image"]), batch["density"])
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        errors = [abs(count - labelled) for _, count, labelled in count_photos(network, val_photos)]
+        print(f"epoch {epoch + 1}: validation MAE {sum(errors) / len(errors):.1f}")
+
+    rows = [row[:2] for row in count_photos(network, CropDataset(shards, "test", crop_px=None))]
+    with open(counts_file, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("name", "count"), *rows])
+
+
+if __name__ == "__main__":
+    train(sys.argv[1], int(sys.argv[2]), sys.argv[3])
