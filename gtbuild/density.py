@@ -13,12 +13,15 @@ from gtbuild.points import as_points, nearly_inside
 
 BANDS = 4
 DEFAULT_SIGMA_RATIO = 0.3
+# A Gaussian is drawn out to this many sigmas, and then scaled to add up to 1.
 REACH_SIGMAS = 4.0
+# As `coverage`: there is no region.
 _EVERYWHERE = np.empty((0, 0), np.float32)
 
 
 def map_shape(shape_hw: Sequence[int], stride: int) -> tuple[int, int]:
-    return -(-int(shape_hw[0]) // stride), -(-int(shape_hw[1]) // stride)
+    """The (rows, columns) of the map of an image. A partly covered cell counts."""
+    return math.ceil(int(shape_hw[0]) / stride), math.ceil(int(shape_hw[1]) / stride)
 
 
 def density_map(
@@ -38,7 +41,8 @@ def band_maps(
     points_xy: ArrayLike, sigmas_px: ArrayLike, band_index: ArrayLike, shape_hw: Sequence[int], stride: int
 ) -> np.ndarray:
     """Like `density_map`, with each head drawn into its own one of four maps: (4, h, w)."""
-    points, bands = as_points(points_xy), np.array(band_index, np.intp)
+    points = as_points(points_xy)
+    bands = np.array(band_index, np.intp)
     if bands.shape != (len(points),) or ((bands < 0) | (bands >= BANDS)).any():
         raise GtbuildError(f"band_index must hold a number from 0 to {BANDS - 1} for each head")
     return _draw(points, sigmas_px, bands, BANDS, shape_hw, stride)
@@ -58,9 +62,8 @@ def region_density_map(
 def cell_coverage(region: np.ndarray, stride: int) -> np.ndarray:
     """The share of each map cell that an (H, W) bool region covers."""
     rows, columns = map_shape(region.shape, stride)
-    padded = np.pad(
-        region, ((0, rows * stride - region.shape[0]), (0, columns * stride - region.shape[1])), "edge"
-    )
+    height, width = region.shape
+    padded = np.pad(region, ((0, rows * stride - height), (0, columns * stride - width)), "edge")
     return padded.reshape(rows, stride, columns, stride).mean(axis=(1, 3), dtype=np.float32)
 
 
@@ -85,24 +88,30 @@ def _draw(
     stride: int,
     coverage: np.ndarray = _EVERYWHERE,
 ) -> np.ndarray:
+    """Check the input, and return (layers, h, w) maps with each head drawn into its (N,) `layer`."""
     if len(shape_hw) != 2 or any(n < 1 or n != int(n) for n in (*shape_hw, stride)):
         raise GtbuildError(f"shape_hw {shape_hw} must be two positive integers, and stride {stride} one")
-    height, width, stride = int(shape_hw[0]), int(shape_hw[1]), int(stride)
+    height, width = map(int, shape_hw)
+    stride = int(stride)
     if height * width > MAX_PIXELS:
         raise GtbuildError(f"{width} x {height} is over the limit of {MAX_PIXELS:,} pixels")
     sigmas = np.array(sigmas_px, np.float64).reshape(-1)
     if len(sigmas) not in (1, len(points)) or not (np.isfinite(sigmas) & (sigmas > 0)).all():
         raise GtbuildError(f"sigmas_px must be one positive number, or one for each of {len(points)} heads")
-    if not (fits := nearly_inside(points, (height, width))).all():
+    fits = nearly_inside(points, (height, width))
+    if not fits.all():
         row = np.flatnonzero(~fits)[0]
         raise GtbuildError(
             f"point {row}, (x, y) = {tuple(points[row].tolist())}, is outside the {width} x {height} image; "
             "drop it, or check that points are (x, y) and the shape is (height, width)"
         )
     maps = np.zeros((layers, *map_shape(shape_hw, stride)), np.float32)
-    sigmas = sigmas if len(sigmas) == len(points) else np.full(len(points), sigmas[0])
+    if len(sigmas) != len(points):
+        sigmas = np.full(len(points), sigmas[0])
+    down = np.empty(maps.shape[1], np.float32)
+    across = np.empty(maps.shape[2], np.float32)
     # The copy gives numba one array type, whether or not the caller's is read-only.
-    _add_gaussians(maps, points.copy(), sigmas, layer, coverage, height, width, stride)
+    _add_gaussians(maps, points.copy(), sigmas, layer, coverage, height, width, stride, down, across)
     return maps
 
 
@@ -113,14 +122,17 @@ def _axis_masses(
     """Fill in the share of a 1-D Gaussian in each cell it reaches; return the first cell and how many."""
     centre = min(max(centre, 0.0), length - 1e-6)
     first = int(max(centre - REACH_SIGMAS * sigma, 0.0)) // stride
-    cells = int(min(centre + REACH_SIGMAS * sigma, length - 1.0)) // stride - first + 1
+    last = int(min(centre + REACH_SIGMAS * sigma, length - 1.0)) // stride
+    cells = last - first + 1
+    # The mass below x is (1 + erf((x - centre) * per_px)) / 2. The limits keep that finite.
     per_px = math.sqrt(0.5) / min(max(sigma, 1e-9), 1e9)
     below = math.erf((first * stride - centre) * per_px)
-    total = math.erf((min((first + cells) * stride, length) - centre) * per_px) - below
+    total = math.erf((min((last + 1) * stride, length) - centre) * per_px) - below
     for cell in range(cells):
-        upto = math.erf((min((first + cell + 1) * stride, length) - centre) * per_px)
-        masses[cell] = (upto - below) / total
-        below = upto
+        cell_end = min((first + cell + 1) * stride, length)
+        up_to_end = math.erf((cell_end - centre) * per_px)
+        masses[cell] = (up_to_end - below) / total
+        below = up_to_end
     return first, cells
 
 
@@ -134,20 +146,25 @@ def _add_gaussians(
     height: int,
     width: int,
     stride: int,
+    down: np.ndarray,
+    across: np.ndarray,
 ) -> None:
-    down, across = np.empty(maps.shape[1], np.float32), np.empty(maps.shape[2], np.float32)
+    """A 2-D Gaussian is the product of two 1-D ones, for which `down` and `across` are working space."""
     for head in range(len(points)):
         left, columns = _axis_masses(across, points[head, 0], sigmas[head], width, stride)
         top, rows = _axis_masses(down, points[head, 1], sigmas[head], height, stride)
-        covered = 0.0
-        for row in range(rows if coverage.size else 0):
-            for column in range(columns):
-                covered += down[row] * across[column] * coverage[top + row, left + column]
-        for row in range(rows):
-            line, weight = maps[layer[head], top + row, left : left + columns], down[row]
-            if covered > 0:
+        mass_in_region = 0.0
+        if coverage.size:
+            for row in range(rows):
                 for column in range(columns):
-                    line[column] += weight * across[column] * coverage[top + row, left + column] / covered
+                    mass_in_region += down[row] * across[column] * coverage[top + row, left + column]
+        for row in range(rows):
+            line = maps[layer[head], top + row, left : left + columns]
+            weight = down[row]
+            if mass_in_region > 0:
+                for column in range(columns):
+                    mass = weight * across[column] * coverage[top + row, left + column]
+                    line[column] += mass / mass_in_region
             else:
                 for column in range(columns):
                     line[column] += weight * across[column]

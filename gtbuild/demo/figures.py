@@ -6,9 +6,12 @@ import numpy as np
 _SKIN = np.array([[236, 196, 164], [205, 150, 112], [150, 100, 70], [104, 68, 48]])
 _HAIR = np.array([[24, 20, 20], [58, 38, 26], [110, 74, 40], [176, 146, 92]])
 _SUBPIXEL_BITS = 4
+# A drawn head is an ellipse with these radii, in head sizes.
+HEAD_RADII_XY = (0.46, 0.54)
 
 
 def backdrop(random: np.random.Generator, shape_hw: tuple[int, int]) -> np.ndarray:
+    """An (H, W, 3) ground of one colour, with soft patches of light and shade."""
     patches = random.uniform(120, 165, 3) + random.normal(0, 7, (18, 32, 1))
     return cv2.resize(patches.astype(np.uint8), shape_hw[::-1], interpolation=cv2.INTER_CUBIC)
 
@@ -27,16 +30,12 @@ def draw_people(
         heads_xy, feet_xy, sizes_px, colours.tolist(), strict=True
     ):
         hip = (head + feet) / 2
+        leg_radii = (0.36 * size, abs(feet[1] - hip[1]) * 0.6)
         for side in (-0.35, 0.35):
-            _ellipse(
-                image,
-                (hip + feet) / 2 + (side * size, 0),
-                (0.36 * size, abs(feet[1] - hip[1]) * 0.6),
-                trousers,
-            )
+            _ellipse(image, (hip + feet) / 2 + (side * size, 0), leg_radii, trousers)
         torso = max(abs(hip[1] - head[1]) * 0.5, 0.6 * size)
         _ellipse(image, np.add(head, (0, 0.45 * size + torso)), (0.9 * size, torso), shirt)
-        _ellipse(image, head, (0.46 * size, 0.54 * size), hair)
+        _ellipse(image, head, (HEAD_RADII_XY[0] * size, HEAD_RADII_XY[1] * size), hair)
         _ellipse(image, np.add(head, (0, 0.14 * size)), (0.36 * size, 0.4 * size), skin)
 
 

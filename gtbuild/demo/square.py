@@ -12,13 +12,18 @@ from gtbuild.images import encode
 SHAPE_HW = (360, 640)
 SQUARE_M = 28.0
 HEAD_M = 0.24
-FRAMES, CAMERAS = 20, 3
+FRAMES = 20
+CAMERAS = 3
+# Anyone nearer to a camera than this, or behind it, is not seen.
+MIN_DEPTH_M = 1
 
 
 @dataclass(frozen=True)
 class Pinhole:
-    position: np.ndarray
-    rotation: np.ndarray
+    """A camera, and the empty ground that it sees."""
+
+    position: np.ndarray  # (3,) in metres
+    rotation: np.ndarray  # (3, 3): its rows point right, down and ahead.
     focal_px: float
     backdrop: np.ndarray
 
@@ -45,15 +50,19 @@ def place_cameras(random: np.random.Generator, count: int) -> list[Pinhole]:
 
 
 def place_heads(random: np.random.Generator, people: int) -> np.ndarray:
-    return np.column_stack(
-        [random.uniform(-0.5, 0.5, (people, 2)) * SQUARE_M, random.normal(1.65, 0.07, people)]
-    )
+    """(people, 3) places of heads, in metres."""
+    ground_xy = random.uniform(-0.5, 0.5, (people, 2)) * SQUARE_M
+    heights = random.normal(1.65, 0.07, people)
+    return np.column_stack([ground_xy, heights])
 
 
 def draw_view(camera: Pinhole, heads_world: np.ndarray, colours: np.ndarray) -> np.ndarray:
-    (heads_xy, depth), (feet_xy, _) = camera.project(heads_world), camera.project(heads_world * (1, 1, 0))
-    order = np.argsort(-depth)
-    order = order[(depth[order] > 1) & (np.abs(heads_xy[order]) < 2 * SHAPE_HW[1]).all(axis=1)]
+    """The RGB picture that one camera takes of people with these (N, 3) heads."""
+    heads_xy, depth = camera.project(heads_world)
+    feet_xy, _ = camera.project(heads_world * (1, 1, 0))
+    is_near_view = (depth > MIN_DEPTH_M) & (np.abs(heads_xy) < 2 * SHAPE_HW[1]).all(axis=1)
+    farthest_first = np.argsort(-depth)
+    order = farthest_first[is_near_view[farthest_first]]
     image = camera.backdrop.copy()
     draw_people(
         image, heads_xy[order], feet_xy[order], HEAD_M * camera.focal_px / depth[order], colours[order]
@@ -78,11 +87,12 @@ def square_files() -> Iterator[tuple[str, bytes]]:
 
 
 def _boxes(view: int, camera: Pinhole, heads_world: np.ndarray) -> list[dict[str, float]]:
-    (heads_xy, depth), (feet_xy, _) = camera.project(heads_world), camera.project(heads_world * (1, 1, 0))
+    heads_xy, depth = camera.project(heads_world)
+    feet_xy, _ = camera.project(heads_world * (1, 1, 0))
     half_width = HEAD_M * camera.focal_px / depth
     corners = np.column_stack(
         [heads_xy[:, 0] - half_width, heads_xy[:, 1], heads_xy[:, 0] + half_width, feet_xy[:, 1]]
     )
-    corners[depth < 1] = -1
+    corners[depth < MIN_DEPTH_M] = -1
     keys = ("viewNum", "xmin", "ymin", "xmax", "ymax")
     return [dict(zip(keys, (view, *box), strict=True)) for box in corners.round(2).tolist()]
