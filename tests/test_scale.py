@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from gtbuild import GtbuildError, estimate_head_sizes
-from gtbuild.scale import METHODS
+from gtbuild import GtbuildError, estimate_head_boxes, estimate_head_sizes, segment_heads
+from gtbuild.scale import METHODS, outline_heads
 from gtbuild.scale.boxes import sizes_from_boxes
-from gtbuild.scale.mrf import segment_heads
 from gtbuild.scale.neighbours import mean_neighbour_distance
 
 REPOSITORY = Path(__file__).resolve().parents[1]
@@ -58,6 +57,20 @@ def test_knn_loads_none_of_the_mrf():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def test_the_graph_cut_changes_nothing_in_numpy_or_the_process():
+    code = """
+import os, signal, sys, numpy
+def state():
+    names = {"int", "float"} & set(vars(numpy))
+    return names, dict(os.environ), signal.getsignal(signal.SIGINT), sys.unraisablehook, numpy.geterr()
+before = state()
+from gtbuild.scale.graph_cut import minimum_cut
+assert minimum_cut([-2, 1], [[0, 1]], [5]).all() and "gco" in sys.modules
+assert state() == before
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_empty_boxes_borrow_from_nearby_boxes_or_neighbours():
     points = np.array([[0, 0], [3, 0], [6, 0], [9, 0], [900, 0]], float)
     boxes = np.array([10.0, 0, 12, 14, 99])
@@ -86,13 +99,23 @@ def test_a_clear_head_may_differ_from_its_neighbours(method):
 
 
 @pytest.mark.parametrize("method", MRFS)
-def test_sizes_are_those_of_the_segments(method):
-    image, points = drawn_heads(np.geomspace(30, 70, 18), 150)
-    labels = segment_heads(image, points, method)
+def test_outlines_and_boxes_follow_drawn_discs(method):
+    truth = np.geomspace(30, 70, 18)
+    image, centres = drawn_heads(truth, 150)
+    clicks = centres + truth[:, None] * (0.05, -0.05)
+    boxes, labels = outline_heads(image, clicks, method)
+    np.testing.assert_array_equal(boxes, estimate_head_boxes(image, clicks, method))
     assert labels.shape == image.shape[:2] and labels.dtype == np.int32
-    assert labels[tuple(points.astype(int).T[::-1])].tolist() == list(range(18))
-    diameters = np.sqrt(np.bincount(labels[labels >= 0]) * 4 / np.pi)
-    np.testing.assert_allclose(estimate_head_sizes(image, points, method), diameters, rtol=0.02)
+    assert labels[tuple(clicks.astype(int).T[::-1])].tolist() == list(range(18))
+    is_disc = image[..., 0] < 118
+    assert (is_disc & (labels >= 0)).sum() / (is_disc | (labels >= 0)).sum() > 0.9
+    true_boxes = np.hstack([centres - truth[:, None] / 2, centres + truth[:, None] / 2])
+    assert (np.abs(boxes - true_boxes) / truth[:, None]).max() < 0.12
+
+
+def test_rules_that_never_see_the_photo_give_no_outlines():
+    with pytest.raises(GtbuildError, match="finds no outlines"):
+        estimate_head_boxes(noise(8, 8), [[1, 1]], "knn")
 
 
 AWKWARD_POINTS = {
@@ -118,7 +141,11 @@ def test_awkward_heads_get_finite_sizes(points, shape_hw):
             sizes = estimate_head_sizes(image, points, method)
             assert sizes.shape == (np.size(points) // 2,)
             assert np.isfinite(sizes).all() and (sizes >= 1).all()
-        assert segment_heads(image, points).max() < max(len(sizes), 1)
+        boxes, labels = outline_heads(image, points)
+        assert boxes.shape == (len(sizes), 4)
+        assert (boxes[:, :2] >= 0).all() and (boxes[:, 2:] <= shape_hw[::-1]).all()
+        assert (boxes[:, 2:] - boxes[:, :2] >= 1).all()
+        assert labels.max() < len(sizes)
 
 
 @pytest.mark.parametrize("method", MRFS)
@@ -128,6 +155,11 @@ def test_order_and_repeats_of_the_labels_change_no_size(method):
     again = np.append(rng.permutation(450), [3, 3, 70])
     sizes = estimate_head_sizes(image, points, method)
     np.testing.assert_array_equal(estimate_head_sizes(image, points[again], method), sizes[again])
+
+
+def test_of_repeated_clicks_the_first_has_the_outline():
+    image, points = drawn_heads(np.full(6, 20), 50)
+    assert np.unique(segment_heads(image, points[[0, 1, 0, 2]])).tolist() == [-1, 0, 1, 3]
 
 
 def test_every_form_of_a_photo_gives_the_same_sizes():

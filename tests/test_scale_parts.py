@@ -1,6 +1,8 @@
 """The parts of the MRF, each against an independent implementation or a known answer."""
 
+import ctypes
 import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -10,12 +12,13 @@ from scipy import ndimage
 from skimage import segmentation
 from skimage.metrics import adapted_rand_error
 
-from gtbuild.scale import energy, fitted_cue, graph_cut, rings, superpixels
+from gtbuild.scale import energy, fitted_cue, fitted_unary, graph_cut, network, rings, segments, superpixels
+from gtbuild.scale.colour_unary import colour_log_odds
 from gtbuild.scale.neighbours import nearest_others
-from gtbuild.scale.patches import GRID_XY, HEAD_DIAMETER, OFFSETS_XY, PIXELS, SIDE
+from gtbuild.scale.patches import COARSE, FINE
 from gtbuild.scale.perspective import perspective_field
 from gtbuild.scale.pyramid import build_pyramid, sample
-from gtbuild.scale.watershed import own_cells
+from gtbuild.scale.watershed import ownership
 
 RGB_TO_COLOURS = np.array([[1, 2, 1], [2, -2, 0], [0, -2, 2]]).T / 4
 
@@ -54,6 +57,15 @@ def test_an_invalid_graph_never_reaches_the_solver(costs, edges, weights):
         graph_cut.minimum_cut(costs, edges, weights)
 
 
+def test_a_ctrl_c_inside_the_solver_stays_a_ctrl_c(monkeypatch):
+    def interrupted(*_):
+        raise ctypes.ArgumentError("argument 2: KeyboardInterrupt: ")
+
+    monkeypatch.setattr(graph_cut._solver_class(), "set_data_cost", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        graph_cut.minimum_cut([-1, 1], [[0, 1]], [5])
+
+
 def test_sampling_is_bilinear_with_a_repeated_border():
     rng = np.random.default_rng(0)
     image, centres = rng.integers(0, 256, (21, 34, 3), np.uint8), rng.uniform(-3, 37, (70, 2))
@@ -73,62 +85,91 @@ def test_all_levels_of_the_pyramid_line_up():
     np.testing.assert_allclose(luma, 120, atol=0.01)
 
 
-def test_cells_are_the_watershed_of_the_distance_transform():
+def test_basins_are_the_watershed_of_the_distance_transform():
     rng = np.random.default_rng(0)
     pixels = np.unique(rng.integers(0, 400, (60, 2)), axis=0)
     markers = np.zeros((400, 400), int)
     markers[pixels[:, 1], pixels[:, 0]] = np.arange(len(pixels)) + 1
     basins = np.pad(segmentation.watershed(ndimage.distance_transform_edt(markers == 0), markers), 100)
-    points, sizes = pixels + 0.5, rng.uniform(20, 60, len(pixels))
-    centres = points + rng.normal(0, 3, points.shape)
-    x, y = (centres + OFFSETS_XY[:, None] * sizes[:, None] + 100).astype(int).transpose(2, 0, 1)
-    cells = own_cells(points, points[nearest_others(points, 8)[1]], centres, sizes, (400, 400))
-    assert 0.4 < cells.mean() < 0.8
-    assert (cells == (basins[y, x] == np.arange(len(pixels)) + 1)).mean() > 0.98
+    points = pixels + 0.5
+    sizes = np.full(len(points), 40.0)
+    _, rivals = nearest_others(points, 8)
+    x, y = (points + FINE.offsets_xy[:, None] * sizes[:, None] + 100).astype(int).transpose(2, 0, 1)
+    in_basin = ownership(points, sizes, points[rivals], sizes[rivals], FINE.offsets_xy, (400, 400)) > 0.5
+    assert 0.3 < in_basin.mean() < 0.8
+    assert (in_basin == (basins[y, x] == np.arange(len(pixels)) + 1)).mean() > 0.98
 
 
-def test_slic_agrees_with_scikit_image(monkeypatch):
-    # Its seeds lie on whole pixels, so the two can only be close. A square grid is the control.
+def test_the_wall_between_two_heads_divides_their_gap_by_their_sizes():
+    large = (np.array([[100.0, 100]]), np.array([30.0]))
+    small = (np.array([[[140.0, 100]]]), np.array([[10.0]]))
+    assert ownership(*large, *small, np.float32([[1, 0]]), (200, 200)) == pytest.approx(0.5)
+
+
+def blocky_patches(grid, count):
     rng = np.random.default_rng(0)
-    patches = [cv2.resize(rng.uniform(0, 255, (5, 5, 3)), (SIDE, SIDE), interpolation=0) for _ in range(20)]
-    colours = np.stack(patches, axis=-1).reshape(PIXELS, 3, -1).astype(np.float32)
-    options = {"n_segments": 25, "max_num_iter": 3, "convert2lab": False, "enforce_connectivity": False}
-    theirs = [segmentation.slic(p, compactness=superpixels.COMPACTNESS / 255, **options) for p in patches]
+    size = (grid.side, grid.side)
+    pictures = [cv2.resize(rng.uniform(0, 255, (7, 7, 3)), size, interpolation=0) for _ in range(count)]
+    return pictures, np.stack(pictures, axis=-1).reshape(-1, 3, count).astype(np.float32)
 
-    def disagreement():
-        ours = superpixels.slic(colours).T.reshape(-1, SIDE, SIDE) + 1
+
+def test_slic_agrees_with_scikit_image():
+    # Its seeds lie on whole pixels, so the two can only be close. A square grid is the control.
+    grid = replace(FINE, seeds_per_side=16)
+    pictures, colours = blocky_patches(grid, 6)
+    options = {"n_segments": 256, "max_num_iter": 3, "convert2lab": False, "enforce_connectivity": False}
+    theirs = [segmentation.slic(p, compactness=superpixels.COMPACTNESS / 255, **options) for p in pictures]
+
+    def disagreement(grid):
+        ours = superpixels.slic(colours, grid).T.reshape(-1, grid.side, grid.side) + 1
         return np.mean([adapted_rand_error(a, b)[0] for a, b in zip(theirs, ours, strict=True)])
 
-    with_slic = disagreement()
-    monkeypatch.setattr(superpixels, "PASSES", 0)
-    assert with_slic < 0.25 and with_slic < disagreement() / 2
+    assert disagreement(grid) < min(0.25, disagreement(replace(grid, slic_passes=0)) / 2)
 
 
-def test_superpixel_means_match_scipy():
-    rng = np.random.default_rng(0)
-    colours, counted = rng.uniform(0, 99, (PIXELS, 3, 19)).astype(np.float32), rng.random((PIXELS, 19)) < 0.8
-    labels = superpixels.slic(colours)
-    areas, means = superpixels.superpixel_means(colours, labels, counted)
+@pytest.mark.parametrize("grid", [COARSE, FINE])
+def test_superpixel_means_match_scipy(grid):
+    _, colours = blocky_patches(grid, 19)
+    labels = superpixels.slic(colours, grid)
+    areas, means = superpixels.superpixel_means(colours, labels, grid)
     for head in range(19):
-        kept = np.where(counted[:, head], labels[:, head], 99)
-        present = np.flatnonzero(areas[:, head])
-        expected = [ndimage.mean(plane, kept, present) for plane in (*colours[..., head].T, *GRID_XY.T)]
+        present, counts = np.unique(labels[:, head], return_counts=True)
+        expected = [ndimage.mean(plane, labels[:, head], present) for plane in colours[..., head].T]
         np.testing.assert_allclose(means[present, :, head].T, expected, atol=1e-3)
-        assert areas[:, head].sum() == counted[:, head].sum()
+        np.testing.assert_array_equal(areas[present, head], counts)
 
 
-@pytest.mark.parametrize("true_ratio", [0.8, 1.2])
-def test_a_segment_follows_the_photo_when_the_expectation_is_wrong(true_ratio):
-    disc = np.hypot(*GRID_XY.T) < true_ratio * HEAD_DIAMETER / 2
-    colours = np.where(disc[:, None, None], 30, 200).repeat(3, axis=1).astype(np.float32)
-    cells = np.ones((PIXELS, 1), bool)
-    segment = energy.head_pixels(colours, superpixels.slic(colours), cells, np.array([0.3]))
-    assert energy.relative_sizes(segment, cells) == pytest.approx(true_ratio, abs=0.05)
+def test_borders_are_those_between_neighbouring_pixels():
+    _, colours = blocky_patches(FINE, 3)
+    labels = superpixels.slic(colours, FINE)
+    flat_means = np.zeros((FINE.seeds_per_side**2, 3, 3), np.float32)
+    edges, lengths = energy._border_costs(labels, flat_means, FINE)
+    nodes = (labels * 3 + np.arange(3)).reshape(FINE.side, FINE.side, 3)
+    sideways = np.stack([nodes[:, 1:].ravel(), nodes[:, :-1].ravel()], axis=1)
+    downwards = np.stack([nodes[1:].ravel(), nodes[:-1].ravel()], axis=1)
+    pairs = np.sort(np.vstack([sideways, downwards]))
+    expected, counts = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0, return_counts=True)
+    order = np.lexsort(edges.T[::-1])
+    np.testing.assert_array_equal(edges[order], expected)
+    np.testing.assert_array_equal(lengths[order], counts)
 
 
-def test_a_head_cut_by_its_cell_keeps_its_size():
-    disc, cells = np.hypot(*GRID_XY.T)[:, None] < HEAD_DIAMETER / 2, GRID_XY[:, :1] < 1
-    assert energy.relative_sizes(disc & cells, cells) == pytest.approx(1, abs=0.03)
+@pytest.mark.parametrize("unary", [colour_log_odds, fitted_unary.fitted_log_odds])
+@pytest.mark.parametrize("true_ratio", [0.85, 1.15])
+def test_a_segment_follows_the_photo_when_the_expectation_is_wrong(true_ratio, unary):
+    disc = FINE.radii < true_ratio
+    colours = np.where(disc[:, None], [[30], [0], [0]], [[200], [0], [0]]).astype(np.float32)
+    segment = energy.cut_segments(colours, unary(colours, np.ones_like(FINE.radii), FINE), FINE)
+    assert (segment & disc).sum() / (segment | disc).sum() > 0.9
+
+
+def test_an_elliptic_segment_gives_its_box_with_a_margin():
+    x, y = FINE.offsets_xy.T[..., None]
+    mask = np.hypot((x - 0.1) / 0.4, (y + 0.2) / 0.6) < 1
+    found = segments.Segments(FINE, np.arange(1), np.array([[300, 200]]), np.array([100]), mask, 1.0 * mask)
+    half_sides = segments.BOX_MARGIN * np.array([40, 60])
+    expected = np.add([310, 180, 310, 180], [*-half_sides, *half_sides])
+    np.testing.assert_allclose(segments.segment_boxes(found)[0], expected, atol=0.7)
 
 
 def test_the_field_recovers_a_perspective_despite_wild_heads():
@@ -141,20 +182,49 @@ def test_the_field_recovers_a_perspective_despite_wild_heads():
 
 
 def test_the_shipped_weights_are_small():
-    assert sum(path.stat().st_size for path in fitted_cue.WEIGHTS_FILE.parent.glob("*.npz")) <= 300_000
+    assert sum(path.stat().st_size for path in network.weights_file("any").parent.glob("*.npz")) <= 300_000
 
 
-def test_the_numpy_network_equals_its_trained_twin(monkeypatch):
-    torch = pytest.importorskip("torch")
+@pytest.fixture
+def torch(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).resolve().parents[1] / "benchmarks")
-    import fit_head_cue
-
+    torch = pytest.importorskip("torch")
     torch.manual_seed(0)
-    model, rng = fit_head_cue.Cue(), np.random.default_rng(0)
-    monkeypatch.setattr(fitted_cue, "weights", model.exported)
-    colours = rng.uniform(0, 200, (9 + 2 * rings.MARGIN, rings.ANGLES, 3, 5)).astype(np.float32)
+    return torch
+
+
+def normalised(colours):
+    """(..., 3, N) colours as the fitting scripts feed them: (N, ..., 3)."""
+    return np.float32((np.moveaxis(colours, -1, 0) - fitted_unary.COLOUR_MEAN) / fitted_unary.COLOUR_SPREAD)
+
+
+def test_the_numpy_cue_equals_its_trained_twin(torch):
+    from fit_head_cue import TrainableCue
+
+    model = TrainableCue()
+    rng = np.random.default_rng(0)
+    colours = rng.uniform(0, 200, (10 + 2 * fitted_cue.MARGIN, rings.ANGLES, 3, 5)).astype(np.float32)
     log_gaps = rng.uniform(1, 4, (2, 5))
-    normalised = (colours.transpose(3, 0, 1, 2) - fit_head_cue.COLOUR_MEAN) / fit_head_cue.COLOUR_SPREAD
-    geometry = fitted_cue.geometry(log_gaps, 9).transpose(2, 0, 1)
-    expected = model(torch.tensor(normalised).float(), torch.tensor(geometry)).detach().permute(1, 2, 0)
-    np.testing.assert_allclose(fitted_cue.fitted_scores(colours, log_gaps), expected, atol=1e-3)
+    geometry = fitted_cue.geometry(log_gaps, pairs=5).transpose(2, 0, 1)
+    logits, steps_xy = model(torch.tensor(normalised(colours)), torch.tensor(geometry))
+    expected = torch.cat([logits[..., None], steps_xy], dim=2).detach().permute(1, 2, 0)
+    np.testing.assert_allclose(
+        fitted_cue.score_rings(colours, log_gaps, model.exported()), expected, atol=0.01
+    )
+
+
+@pytest.mark.parametrize("name", ["coarse", "fine"])
+def test_the_numpy_unary_equals_its_trained_twin(name, torch, monkeypatch):
+    from fit_head_mask import PLANS, TrainableUnary
+
+    grid = PLANS[name].grid
+    model = TrainableUnary(grid, PLANS[name].widths)
+    monkeypatch.setattr(fitted_unary, "load_weights", lambda _: model.exported())
+    _, colours = blocky_patches(grid, 3)
+    owned = np.random.default_rng(0).random((grid.side**2, 3), np.float32)
+    shape = (3, grid.side, grid.side)
+    expected = model(
+        torch.tensor(normalised(colours)).reshape(*shape, 3), torch.tensor(owned.T).reshape(shape)
+    )
+    found = fitted_unary.fitted_log_odds(colours, owned, grid)
+    np.testing.assert_allclose(found.T.reshape(shape), expected.detach(), atol=0.03)

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gtbuild.errors import GtbuildError
-from gtbuild.points import as_points, move_inside
+from gtbuild.points import as_points
 from gtbuild.scale.neighbours import FIXED_SIZE_PX, sizes_from_neighbours
 from gtbuild.scale.photo import as_rgb
 
 # Shards record this. Raise it with any change to the sizes, fitted numbers included.
-ALGORITHM_VERSION = 4
+ALGORITHM_VERSION = 5
 MRF_METHODS = ("mrf", "mrf-plain")
 METHODS = (*MRF_METHODS, "knn", "fixed")
 
@@ -37,10 +37,12 @@ def estimate_head_sizes(image_rgb: ArrayLike | None, points_xy: ArrayLike, metho
     if method == "knn":
         return sizes_from_neighbours(points)
     # Imported here, so that the rules above do not wait for numba and OpenCV.
-    from gtbuild.scale.mrf import sizes_from_segments
+    from gtbuild.scale.mrf import HeadSegmenter
 
     photo = as_rgb(image_rgb)
-    return sizes_from_segments(photo, points, method) if len(points) else np.empty(0)
+    if not len(points):
+        return np.empty(0)
+    return HeadSegmenter(photo, points, method).sizes()
 
 
 def estimate_head_boxes(image_rgb: ArrayLike, points_xy: ArrayLike, method: str = "mrf") -> np.ndarray:
@@ -48,26 +50,39 @@ def estimate_head_boxes(image_rgb: ArrayLike, points_xy: ArrayLike, method: str 
 
     `image_rgb` is (H, W, 3), grey (H, W) or RGBA, and `points_xy` is (N, 2).
     """
-    return outline_heads(image_rgb, points_xy, method).boxes_xyxy
+    from gtbuild.scale.mrf import HeadSegmenter
+
+    _check_mrf_method(method)
+    photo = as_rgb(image_rgb)
+    points = as_points(points_xy)
+    if not len(points):
+        return np.empty((0, 4))
+    return HeadSegmenter(photo, points, method).boxes()
 
 
 def segment_heads(image_rgb: ArrayLike, points_xy: ArrayLike, method: str = "mrf") -> np.ndarray:
     """Return an (H, W) int32 instance map: for each pixel, the row of its head in `points_xy`, or -1.
 
-    Of several clicks on one pixel, only the first is sure to appear in the map.
+    Each head has at least the pixel of its click. Of several clicks on one pixel, the first has it.
     """
     return outline_heads(image_rgb, points_xy, method).instance_map
 
 
 def outline_heads(image_rgb: ArrayLike, points_xy: ArrayLike, method: str = "mrf") -> Outlines:
     """Return the results of `estimate_head_boxes` and `segment_heads` from one pass over the photo."""
-    if method not in MRF_METHODS:
-        raise GtbuildError(f"method {method!r} finds no outlines; choose from {', '.join(MRF_METHODS)}")
-    from gtbuild.scale import mrf
+    from gtbuild.scale.mrf import HeadSegmenter
+    from gtbuild.scale.segments import InstanceMap
 
+    _check_mrf_method(method)
     photo = as_rgb(image_rgb)
     points = as_points(points_xy)
-    half_sizes = estimate_head_sizes(photo, points, method)[:, None] / 2
-    centres = move_inside(points, photo.shape[:2])
-    boxes = np.hstack([centres - half_sizes, centres + half_sizes]).clip(0, photo.shape[1::-1] * 2)
-    return Outlines(boxes, mrf.segment_heads(photo, points, method))
+    instance_map = InstanceMap(photo.shape[:2])
+    if not len(points):
+        return Outlines(np.empty((0, 4)), instance_map.labels)
+    boxes = HeadSegmenter(photo, points, method).boxes(instance_map)
+    return Outlines(boxes, instance_map.labels)
+
+
+def _check_mrf_method(method: str) -> None:
+    if method not in MRF_METHODS:
+        raise GtbuildError(f"method {method!r} finds no outlines; choose from {', '.join(MRF_METHODS)}")

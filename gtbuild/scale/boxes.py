@@ -17,6 +17,6 @@ def sizes_from_boxes(points_xy: np.ndarray, box_sizes: np.ndarray) -> np.ndarray
     if not drawn.any():
         return sizes_from_neighbours(points_xy)
     ranks = np.arange(min(NEARBY_BOXES, drawn.sum())) + 1
-    nearby = KDTree(points_xy[drawn]).query(points_xy[~drawn], ranks)[1]
+    _, nearby = KDTree(points_xy[drawn]).query(points_xy[~drawn], ranks)
     sizes_px[~drawn] = np.median(sizes_px[drawn][nearby], axis=1)
     return sizes_px

@@ -4,94 +4,90 @@ import numpy as np
 from numba import njit
 
 from gtbuild.scale.graph_cut import minimum_cut
-from gtbuild.scale.patches import GRID_XY, HEAD_DIAMETER, PIXELS, SIDE
-from gtbuild.scale.superpixels import SEEDS_PER_SIDE, SUPERPIXELS, superpixel_means
+from gtbuild.scale.patches import PatchGrid
+from gtbuild.scale.superpixels import slic, superpixel_means
 
-COLOUR_WEIGHT = 0.5
-POTTS_WEIGHT = 1.0
-# The least doubt about a head's outline, in log radius: heads are not exact ellipses.
-OUTLINE_SPREAD = 0.1
-MAX_LOG_ODDS = 6.0
-# A variance, in grey levels squared, so that a flat patch has no edges and no telling colours.
-COLOUR_NOISE = 25.0
-
-_OUTWARDS = np.argsort(np.hypot(*GRID_XY.T), kind="stable")
+# The cost of a border through flat colour, for a border as long as the patch's side.
+POTTS_WEIGHT = 0.02
+# A variance, in grey levels squared, so that a flat patch has no edges.
+CONTRAST_NOISE = 25.0
+# Superpixels can touch only if their seeds are at most this many rows or columns apart.
+_SEED_REACH = 2
 
 
-def head_pixels(
-    colours: np.ndarray, superpixels: np.ndarray, cells: np.ndarray, spreads: np.ndarray
-) -> np.ndarray:
-    """Return (PIXELS, N) booleans. A node is the part of a superpixel that lies in the head's cell.
+def cut_segments(colours: np.ndarray, log_odds: np.ndarray, grid: PatchGrid) -> np.ndarray:
+    """Return (pixels, N) booleans: the superpixels that the minimum cut gives to each head.
 
-    `spreads` is the standard deviation of each head's expected log size.
+    `colours` is (pixels, 3, N), and `log_odds` is (pixels, N). Node s * N + n is superpixel s of head n.
     """
-    areas, means = superpixel_means(colours, superpixels, cells)
-    costs = -areas * _head_log_odds(areas, means, spreads)
-    edges, potts = _borders(superpixels, cells, means)
-    is_head = minimum_cut(costs.ravel(), edges, POTTS_WEIGHT * potts)
-    return cells & is_head.take(superpixels * len(spreads) + np.arange(len(spreads)))
+    heads = colours.shape[-1]
+    superpixels = slic(colours, grid)
+    areas, means = superpixel_means(np.concatenate([colours, log_odds[:, None]], axis=1), superpixels, grid)
+    head_costs = -areas * means[:, 3]
+    edges, border_costs = _border_costs(superpixels, means, grid)
+    is_head = minimum_cut(head_costs.ravel(), edges, POTTS_WEIGHT * grid.side * border_costs)
+    return is_head.take(superpixels * heads + np.arange(heads, dtype=np.int32))
 
 
-def _head_log_odds(areas: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """(SUPERPIXELS, N) odds per pixel, from distance to the head and likeness to its colours."""
-    radii = np.sqrt(means[:, 3] ** 2 + means[:, 4] ** 2) / (HEAD_DIAMETER / 2)
-    # A logistic curve with slope 1.7 / sd is close to the normal distribution's.
-    slopes = (1.7 / np.hypot(spreads, OUTLINE_SPREAD)).astype(np.float32)
-    by_distance = np.clip(-slopes * np.log(np.maximum(radii, 0.01)), -MAX_LOG_ODDS, MAX_LOG_ODDS)
-    inside = by_distance > 0
-    by_colour = _log_likelihood(means[:, :3], areas * inside) - _log_likelihood(means[:, :3], areas * ~inside)
-    return by_distance + COLOUR_WEIGHT * np.clip(by_colour, -2, 2)
+def _border_costs(
+    superpixels: np.ndarray, means: np.ndarray, grid: PatchGrid
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return (E, 2) touching nodes, and their border's length, discounted where the colours differ."""
+    pixels, heads = superpixels.shape
+    pictures = np.ascontiguousarray(superpixels.T).reshape(heads, grid.side, grid.side)
+    length_table = np.zeros((len(means), _SEED_REACH * (grid.seeds_per_side + 1) + 1), np.int32)
+    edges = np.empty((2 * pixels * heads + 1, 2), np.int32)
+    lengths = np.empty(len(edges), np.float32)
+    contrasts = np.empty(len(edges), np.float32)
+    count = _find_borders(pictures, means, length_table, edges, lengths, contrasts)
+    return edges[:count], lengths[:count] * np.exp(-contrasts[:count])
 
 
-def _log_likelihood(colours: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each node's colour under a Gaussian fitted to the weighted nodes of its patch."""
-    shares = (weights / np.maximum(weights.sum(axis=0), 1))[:, None]
-    squares = np.square(colours - (shares * colours).sum(axis=0))
-    variances = (shares * squares).sum(axis=0) + COLOUR_NOISE
-    return -0.5 * ((squares / variances).sum(axis=1) + np.log(variances).sum(axis=0))
+@njit(cache=True, error_model="numpy")
+def _find_borders(
+    pictures: np.ndarray,
+    means: np.ndarray,
+    length_table: np.ndarray,
+    edges: np.ndarray,
+    lengths: np.ndarray,
+    contrasts: np.ndarray,
+) -> int:
+    """Fill the last three arrays, and return how many entries they hold.
 
-
-@njit(cache=True)
-def _borders(superpixels: np.ndarray, cells: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Touching nodes, numbered superpixel * N + head, and their contrast-sensitive Potts costs."""
-    heads = superpixels.shape[1]
-    edges, costs = np.empty((2 * PIXELS * heads, 2), np.int32), np.empty(2 * PIXELS * heads, np.float32)
-    nodes, contrasts = np.empty(PIXELS, np.uint8), np.empty(2 * PIXELS, np.float32)
-    lengths = np.zeros((SUPERPIXELS + 1, SUPERPIXELS + 1), np.int32)
-    first = 0
-    for n in range(heads):
-        for p in range(PIXELS):
-            nodes[p] = superpixels[p, n] if cells[p, n] else SUPERPIXELS
-        for i in range(SIDE):
-            for j in range(SIDE - 1):
-                lengths[nodes[i * SIDE + j], nodes[i * SIDE + j + 1]] += 1
-                lengths[nodes[j * SIDE + i], nodes[j * SIDE + i + SIDE]] += 1
-        found = 0
-        total = np.float32(0)
-        for a in range(SUPERPIXELS):
-            # Superpixels whose seeds are over two rows apart cannot touch.
-            for b in range(a + 1, min(a + 3 * SEEDS_PER_SIDE, SUPERPIXELS)):
-                length = lengths[a, b] + lengths[b, a]
-                if length:
-                    lengths[a, b], lengths[b, a], contrasts[found] = 0, 0, 0
-                    for channel in range(3):
-                        contrasts[found] += (means[a, channel, n] - means[b, channel, n]) ** 2
-                    edges[first + found, 0], edges[first + found, 1] = a * heads + n, b * heads + n
-                    costs[first + found] = length
-                    total += contrasts[found]
-                    found += 1
-        for e in range(found):
-            costs[first + e] *= np.exp(-contrasts[e] / np.float32(total / found + COLOUR_NOISE))
-        first += found
-    return edges[:first], costs[:first]
-
-
-def relative_sizes(segments: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Each segment's size over the expected size; 1 for an empty one.
-
-    A cell's walls hide part of a head in a crowd. So the size is that of the ellipse whose part within
-    the cell has the segment's area.
+    A contrast is a squared colour difference over the mean of its patch. `length_table[a, b - a]` is
+    working space for the border between superpixels a and b.
     """
-    areas = segments.sum(axis=0)
-    whole_areas = 1 + (cells[_OUTWARDS].cumsum(axis=0, dtype=np.int16) < areas).sum(axis=0)
-    return np.where(areas > 0, np.sqrt(whole_areas * 4 / np.pi) / HEAD_DIAMETER, 1)
+    heads, side, _ = pictures.shape
+    count = 0
+    for head in range(heads):
+        for line in range(side):
+            for step in range(side - 1):
+                left = pictures[head, line, step]
+                right = pictures[head, line, step + 1]
+                above = pictures[head, step, line]
+                below = pictures[head, step + 1, line]
+                length_table[np.uint32(min(left, right)), np.uint32(abs(left - right))] += 1
+                length_table[np.uint32(min(above, below)), np.uint32(abs(above - below))] += 1
+        first = count
+        for a in range(len(length_table)):
+            for gap in range(1, length_table.shape[1]):
+                # Written always and kept only for a border: a branch here would be mispredicted.
+                edges[count, 0] = a
+                edges[count, 1] = a + gap
+                lengths[count] = length_table[a, gap]
+                count += length_table[a, gap] > 0
+                length_table[a, gap] = 0
+        total = 0.0
+        for edge in range(first, count):
+            contrast = np.float32(0)
+            for channel in range(3):
+                difference = means[edges[edge, 0], channel, head] - means[edges[edge, 1], channel, head]
+                contrast += difference * difference
+            contrasts[edge] = contrast
+            total += float(contrast)
+        typical = np.float32(total / (count - first) + CONTRAST_NOISE)
+        for edge in range(first, count):
+            contrasts[edge] /= typical
+            edges[edge, 0] = edges[edge, 0] * heads + head
+            edges[edge, 1] = edges[edge, 1] * heads + head
+    return count

@@ -1,6 +1,8 @@
 """Two-label graph cuts. The only module that touches pyGCO, whose solver is licensed for research only."""
 
 import ctypes
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -14,7 +16,8 @@ def minimum_cut(costs: np.ndarray, edges: np.ndarray, weights: np.ndarray) -> np
 
     `edges` is (E, 2), and `weights` is (E,) and not negative. Ties go to False.
     """
-    costs, weights = np.array(costs, np.float32), np.ascontiguousarray(weights, np.float32)
+    costs = np.array(costs, np.float32)
+    weights = np.ascontiguousarray(weights, np.float32)
     edges = np.ascontiguousarray(edges, np.int32).reshape(-1, 2)
     if len(edges) != len(weights) or (len(edges) and not 0 <= edges.min() <= edges.max() < len(costs)):
         raise ValueError("each edge needs one weight and two of the nodes")
@@ -27,58 +30,85 @@ def minimum_cut(costs: np.ndarray, edges: np.ndarray, weights: np.ndarray) -> np
     return labels
 
 
-@njit(cache=True)
 def _settle_clear_nodes(
     costs: np.ndarray, edges: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A node whose cost outweighs all its edges has its label in every optimum; most nodes are such.
+    """A node whose cost outweighs all its edges has the same label in every optimum. Most nodes are such.
 
-    Moves their edges into `costs`, and returns the other nodes and the renumbered graph among them.
+    Move their edges into `costs`. Return the other nodes, and the renumbered edges and weights among them.
     """
-    slack = np.empty(len(costs), np.float32)
-    for node in range(len(costs)):
-        slack[node] = -abs(costs[node])
-    for e in range(len(edges)):
-        slack[edges[e, 0]] += weights[e]
-        slack[edges[e, 1]] += weights[e]
-    still_open, number = np.empty(len(costs), np.int32), np.empty(len(costs), np.int32)
-    nodes = 0
-    for node in range(len(costs)):
-        number[node], still_open[nodes] = nodes, node
-        nodes += slack[node] > 0
-    kept_edges, kept_weights = np.empty((len(edges), 2), np.int32), np.empty(len(edges), np.float32)
+    slack = -np.abs(costs)
+    kept_edges = np.empty_like(edges)
+    kept_weights = np.empty_like(weights)
+    kept = _fold_edges(costs, edges, weights, slack, kept_edges, kept_weights)
+    still_open = np.flatnonzero(slack > 0)
+    new_numbers = np.empty(len(costs), np.int64)
+    new_numbers[still_open] = np.arange(len(still_open))
+    return still_open, new_numbers[kept_edges[:kept]], kept_weights[:kept]
+
+
+@njit(cache=True)
+def _fold_edges(
+    costs: np.ndarray,
+    edges: np.ndarray,
+    weights: np.ndarray,
+    slack: np.ndarray,
+    kept_edges: np.ndarray,
+    kept_weights: np.ndarray,
+) -> int:
+    """Add each node's edge weights to its `slack`: it is open if that ends above 0. Count the kept edges."""
+    for edge in range(len(edges)):
+        slack[edges[edge, 0]] += weights[edge]
+        slack[edges[edge, 1]] += weights[edge]
     kept = 0
-    for e in range(len(edges)):
-        a, b = min(edges[e, 0], edges[e, 1]), max(edges[e, 0], edges[e, 1])
-        if slack[a] > 0 and slack[b] > 0:
-            kept_edges[kept, 0], kept_edges[kept, 1], kept_weights[kept] = number[a], number[b], weights[e]
-            kept += a != b and weights[e] > 0
-        elif slack[a] > 0 or slack[b] > 0:
-            free, settled = (a, b) if slack[a] > 0 else (b, a)
-            costs[free] += -weights[e] if costs[settled] < 0 else weights[e]
-    return still_open[:nodes], kept_edges[:kept], kept_weights[:kept]
+    for edge in range(len(edges)):
+        low = min(edges[edge, 0], edges[edge, 1])
+        high = max(edges[edge, 0], edges[edge, 1])
+        weight = weights[edge]
+        if slack[low] > 0 and slack[high] > 0:
+            kept_edges[kept, 0] = low
+            kept_edges[kept, 1] = high
+            kept_weights[kept] = weight
+            kept += low != high and weight > 0
+        elif slack[low] > 0:
+            costs[low] += -weight if costs[high] < 0 else weight
+        elif slack[high] > 0:
+            costs[high] += -weight if costs[low] < 0 else weight
+    return kept
+
+
+@cache
+def _solver_class() -> Any:
+    """Import pyGCO, and take back the names that it adds to numpy. It reads them only while it loads."""
+    missing = {"int", "float", "bool"} - set(vars(np))
+    try:
+        from gco.pygco import GCO
+    finally:
+        for name in missing:
+            vars(np).pop(name, None)
+    return GCO
 
 
 def _solve(costs: np.ndarray, edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    import gco
-
+    nodes = len(costs)
     # Repeated edges can give a node more neighbours than there are nodes, which corrupts the solver's heap.
-    pairs, which = np.unique(edges[:, 0].astype(np.int64) * len(costs) + edges[:, 1], return_inverse=True)
-    weights = np.bincount(which, weights)
+    pairs, pair_of_edge = np.unique(edges[:, 0] * nodes + edges[:, 1], return_inverse=True)
+    weights = np.bincount(pair_of_edge, weights)
     unit = _LARGEST_TERM / max(float(np.abs(costs).max()), float(weights.max()))
-    solver = gco.GCO()
-    solver.create_general_graph(len(costs), 2)
+    solver = _solver_class()()
     try:
-        solver.set_data_cost(np.maximum(costs[:, None] * np.array([-unit, unit]), 0))
-        solver.set_all_neighbors(pairs // len(costs), pairs % len(costs), weights * unit)
-        solver.set_smooth_cost(1 - np.eye(2))
-        # Every node starts at 0, so with two labels this one move is the exact minimum cut.
-        solver.expansion_on_alpha(1)
-        return solver.get_labels() == 1
+        solver.create_general_graph(nodes, 2)
+        try:
+            solver.set_data_cost(np.maximum(costs[:, None] * np.array([-unit, unit]), 0))
+            solver.set_all_neighbors(pairs // nodes, pairs % nodes, weights * unit)
+            solver.set_smooth_cost(1 - np.eye(2))
+            # Every node starts at 0, so with two labels this one move is the exact minimum cut.
+            solver.expansion_on_alpha(1)
+            return solver.get_labels() == 1
+        finally:
+            solver.destroy_graph()
     except ctypes.ArgumentError as error:
         # ctypes wraps a Ctrl-C that lands while it converts the arguments of a call.
         if "KeyboardInterrupt" in str(error):
             raise KeyboardInterrupt from None
         raise
-    finally:
-        solver.destroy_graph()

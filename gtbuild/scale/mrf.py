@@ -1,99 +1,113 @@
-"""Head sizes from segments: SLIC superpixels and watershed cells, fused by a graph cut.
+"""Head sizes, boxes and outlines from segments: SLIC superpixels and a watershed, fused by a graph cut.
 
 Sindagi and Patel, "Multi-Level Bottom-Top and Top-Bottom Feature Fusion for Crowd Counting", section 3.3.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from gtbuild.errors import GtbuildError
-from gtbuild.points import as_points, move_inside
+from gtbuild.points import move_inside
+from gtbuild.scale.colour_unary import colour_log_odds
 from gtbuild.scale.edge_cue import edge_scores
-from gtbuild.scale.energy import head_pixels, relative_sizes
-from gtbuild.scale.expectation import Expectation, batches, expect_heads, score_candidates
+from gtbuild.scale.energy import cut_segments
+from gtbuild.scale.expectation import Cue, batches, expect_heads, score_candidates
 from gtbuild.scale.fitted_cue import fitted_scores
+from gtbuild.scale.fitted_unary import fitted_log_odds
 from gtbuild.scale.neighbours import MIN_SIZE_PX, nearest_others
-from gtbuild.scale.patches import HEAD_DIAMETER, SIDE, STRETCH_XY, sample_patches
-from gtbuild.scale.photo import as_rgb
-from gtbuild.scale.pyramid import Pyramid, build_pyramid
+from gtbuild.scale.patches import COARSE, FINE, PatchGrid, sample_patches
+from gtbuild.scale.pyramid import build_pyramid
 from gtbuild.scale.rings import neighbour_gaps
-from gtbuild.scale.superpixels import slic
-from gtbuild.scale.watershed import own_cells
+from gtbuild.scale.segments import InstanceMap, Segments, segment_boxes
+from gtbuild.scale.watershed import MIN_OWNERSHIP, ownership
 
-CUES = {"mrf": fitted_scores, "mrf-plain": edge_scores}
 NEIGHBOURS = 8
-HEADS_PER_CUT = 192
+# The nearest of those neighbours, which compete with a head for pixels.
+RIVALS = 5
+# On smaller heads, the fitted cue is so good that the coarse cut is not worth its time.
+MIN_CUT_SIZE_PX = 16
+# The log odds of a pixel that the watershed gives to a rival.
+BARRED_LOG_ODDS = -4.0
 
 
-class Scene(NamedTuple):
-    pyramid: Pyramid
-    points_xy: np.ndarray  # Distinct, and inside the photo.
-    neighbours: np.ndarray
-    expected: Expectation
+class MrfTerms(NamedTuple):
+    cue: Cue
+    unary: Callable[[np.ndarray, np.ndarray, PatchGrid], np.ndarray]
+    # A size is the weighted geometric mean of the segment's size and the expected size.
+    segment_weight: float
+    # Smaller heads keep their expected size.
+    min_cut_size_px: float
 
 
-def sizes_from_segments(image_rgb: np.ndarray, points_xy: np.ndarray, method: str) -> np.ndarray:
-    """Return (N,) sizes for a uint8 RGB photo and at least one point."""
-    distinct_xy, _, copies = _distinct(points_xy, image_rgb.shape)
-    scene = _survey(image_rgb, distinct_xy, method)
-    ratios = np.concatenate([relative_sizes(segments, cells) for _, segments, cells in _segments(scene)])
-    return np.maximum(scene.expected.sizes_px * ratios, MIN_SIZE_PX)[copies]
+TERMS = {
+    "mrf": MrfTerms(fitted_scores, fitted_log_odds, segment_weight=0.65, min_cut_size_px=MIN_CUT_SIZE_PX),
+    "mrf-plain": MrfTerms(edge_scores, colour_log_odds, segment_weight=0.5, min_cut_size_px=0),
+}
 
 
-def segment_heads(image_rgb: ArrayLike, points_xy: ArrayLike, method: str = "mrf") -> np.ndarray:
-    """Return (H, W) int32: the head whose segment holds each pixel, or -1. Of identical points, the first."""
-    if method not in CUES:
-        raise GtbuildError(f"method {method!r} makes no segments; choose from {', '.join(CUES)}")
-    photo, points = as_rgb(image_rgb), as_points(points_xy)
-    labels = np.full(photo.shape[:2], -1, np.int32)
-    if len(points):
-        distinct_xy, firsts, _ = _distinct(points, photo.shape)
-        scene = _survey(photo, distinct_xy, method)
-        for batch, segments, _ in _segments(scene):
-            for head, segment in zip(batch, segments.T, strict=True):
-                _paint(
-                    labels,
-                    firsts[head],
-                    segment,
-                    scene.expected.centres_xy[head],
-                    scene.expected.sizes_px[head],
-                )
-    return labels
+class HeadSegmenter:
+    """The heads of one uint8 RGB photo, with at least one click.
 
+    Inside, heads are the distinct clicks in sorted order. So two clicks on one spot share a segment,
+    and the order of the labels changes nothing.
+    """
 
-def _distinct(points_xy: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Two clicks on one spot share a segment. Sorting also makes the order of the labels irrelevant."""
-    inside_xy = move_inside(points_xy, (shape[0], shape[1])).astype(np.float64)
-    _, firsts, copies = np.unique(inside_xy[:, 1] + 1j * inside_xy[:, 0], True, True)
-    return inside_xy[firsts], firsts, copies
+    def __init__(self, image_rgb: np.ndarray, points_xy: np.ndarray, method: str) -> None:
+        self.terms = TERMS[method]
+        self.pyramid = build_pyramid(image_rgb)
+        inside_xy = move_inside(points_xy, self.pyramid.shape_hw).astype(np.float64)
+        sort_keys = inside_xy[:, 1] + 1j * inside_xy[:, 0]
+        _, self.first_rows, self.head_of_row = np.unique(sort_keys, return_index=True, return_inverse=True)
+        self.points_xy = inside_xy[self.first_rows]
+        distances_px, self.neighbours = nearest_others(self.points_xy, NEIGHBOURS)
+        scores = score_candidates(self.terms.cue, self.pyramid, self.points_xy, neighbour_gaps(distances_px))
+        self.expected = expect_heads(scores, self.points_xy, self.neighbours)
 
+    def sizes(self) -> np.ndarray:
+        """(N,) sizes in pixels, from the coarse cut."""
+        sizes_px = self.expected.sizes_px.copy()
+        large_heads = np.flatnonzero(sizes_px >= self.terms.min_cut_size_px)
+        for segments in self.segments(large_heads, COARSE):
+            boxes = segment_boxes(segments)
+            segment_sizes = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
+            sizes_px[segments.heads] *= (segment_sizes / segments.sizes_px) ** self.terms.segment_weight
+        return np.maximum(sizes_px, MIN_SIZE_PX)[self.head_of_row]
 
-def _survey(image_rgb: np.ndarray, points_xy: np.ndarray, method: str) -> Scene:
-    pyramid = build_pyramid(image_rgb)
-    distances_px, neighbours = nearest_others(points_xy, NEIGHBOURS)
-    scores = score_candidates(CUES[method], pyramid, points_xy, neighbour_gaps(distances_px))
-    return Scene(pyramid, points_xy, neighbours, expect_heads(scores, points_xy, neighbours))
+    def boxes(self, instance_map: InstanceMap | None = None) -> np.ndarray:
+        """(N, 4) corners, from the fine cut. The segments are also painted into `instance_map`, if given."""
+        boxes = np.empty((len(self.points_xy), 4))
+        for segments in self.segments(np.arange(len(boxes)), FINE):
+            heads = segments.heads
+            boxes[heads] = self._around_clicks(segment_boxes(segments), self.points_xy[heads])
+            if instance_map is not None:
+                instance_map.paint(segments, boxes[heads], self.first_rows[heads])
+        if instance_map is not None:
+            instance_map.mark_clicks(self.points_xy, self.first_rows)
+        return boxes[self.head_of_row]
 
+    def segments(self, heads: np.ndarray, grid: PatchGrid) -> Iterator[Segments]:
+        for batch in batches(heads, grid.heads_per_batch):
+            colours, owned = self.patches(batch, grid.offsets_xy)
+            allowed = owned > MIN_OWNERSHIP
+            log_odds = self.terms.unary(colours, owned, grid)
+            log_odds = np.where(allowed, log_odds, np.minimum(log_odds, BARRED_LOG_ODDS))
+            masks = cut_segments(colours, log_odds, grid) & allowed
+            centres_xy, sizes_px = self.expected
+            yield Segments(grid, batch, centres_xy[batch], sizes_px[batch], masks, log_odds)
 
-def _segments(scene: Scene) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield batches of heads, with their (PIXELS, n) segments and watershed cells."""
-    for batch in batches(np.arange(len(scene.points_xy)), HEADS_PER_CUT):
-        centres_xy, sizes_px, spreads = (values[batch] for values in scene.expected)
-        colours = sample_patches(scene.pyramid, centres_xy, sizes_px)
-        neighbours_xy = scene.points_xy[scene.neighbours[batch]]
-        cells = own_cells(scene.points_xy[batch], neighbours_xy, centres_xy, sizes_px, scene.pyramid.shape_hw)
-        yield batch, head_pixels(colours, slic(colours), cells, spreads), cells
+    def patches(self, heads: np.ndarray, offsets_xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the heads' (pixels, 3, n) colours and (pixels, n) watershed ownership."""
+        centres_xy, sizes_px = self.expected
+        own = (centres_xy[heads], sizes_px[heads])
+        rivals = self.neighbours[heads, :RIVALS]
+        colours = sample_patches(self.pyramid, *own, offsets_xy)
+        owned = ownership(*own, centres_xy[rivals], sizes_px[rivals], offsets_xy, self.pyramid.shape_hw)
+        return colours, owned
 
-
-def _paint(labels: np.ndarray, head: int, segment: np.ndarray, centre_xy: np.ndarray, size_px: float) -> None:
-    """Give `head` the photo's pixels whose centres lie in its segment's patch pixels."""
-    pixel_xy = STRETCH_XY * size_px / HEAD_DIAMETER
-    corner_xy = centre_xy - pixel_xy * SIDE / 2 - 0.5
-    left, top = np.clip(np.ceil(corner_xy), 0, labels.shape[::-1]).astype(int)
-    right, bottom = np.clip(np.ceil(corner_xy + pixel_xy * SIDE), 0, labels.shape[::-1]).astype(int)
-    columns = ((np.arange(left, right) - corner_xy[0]) / pixel_xy[0]).astype(int).clip(0, SIDE - 1)
-    rows = ((np.arange(top, bottom) - corner_xy[1]) / pixel_xy[1]).astype(int).clip(0, SIDE - 1)
-    labels[top:bottom, left:right][segment.reshape(SIDE, SIDE)[np.ix_(rows, columns)]] = head
+    def _around_clicks(self, boxes: np.ndarray, points_xy: np.ndarray) -> np.ndarray:
+        """Clip boxes to the photo, and widen any that misses the pixel of its click."""
+        clicked_xy = np.floor(points_xy)
+        top_left = np.clip(boxes[:, :2], 0, clicked_xy)
+        bottom_right = np.clip(boxes[:, 2:], clicked_xy + 1, self.pyramid.shape_hw[::-1])
+        return np.hstack([top_left, bottom_right])

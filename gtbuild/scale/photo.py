@@ -6,6 +6,11 @@ from numpy.typing import ArrayLike
 from gtbuild.errors import GtbuildError
 from gtbuild.limits import MAX_PIXELS
 
+# Resampled floats overshoot their range a little. Up to this many times white, they are still that range.
+OVERSHOOT = 1.5
+WHITE_8_BIT = 255
+WHITE_16_BIT = 65535
+
 
 def as_rgb(image: ArrayLike | None) -> np.ndarray:
     """Return (H, W, 3) uint8 from grey, RGB or RGBA of 0-255, 16 bits, or floats of 0-1."""
@@ -33,14 +38,22 @@ def as_rgb(image: ArrayLike | None) -> np.ndarray:
 def _as_bytes(pixels: np.ndarray) -> np.ndarray:
     if pixels.dtype == np.uint8:
         return pixels
-    darkest, brightest = float(pixels.min()), float(pixels.max())
-    if not -0.5 < darkest <= brightest <= 65535:
+    darkest = float(pixels.min())
+    brightest = float(pixels.max())
+    if not -0.5 < darkest <= brightest <= WHITE_16_BIT:
         raise GtbuildError(
             f"the image's values run from {darkest:g} to {brightest:g}; pass 0-255, 0-1 or 16-bit values"
         )
-    # Resampled floats overshoot their range a little.
-    white = 65535 if brightest > 383 else 1 if brightest < 1.5 and pixels.dtype.kind in "bf" else 255
+    white = _white_level(brightest, pixels.dtype)
     scaled = np.empty(pixels.shape, np.uint8)
     for row, values in zip(scaled, pixels, strict=True):  # By rows, to need no float copy of the photo.
-        row[:] = np.rint(values * np.float32(255 / white)).clip(0, 255)
+        row[:] = np.rint(values * np.float32(WHITE_8_BIT / white)).clip(0, WHITE_8_BIT)
     return scaled
+
+
+def _white_level(brightest: float, dtype: np.dtype) -> int:
+    if brightest > OVERSHOOT * WHITE_8_BIT:
+        return WHITE_16_BIT
+    if brightest < OVERSHOOT and dtype.kind in "bf":
+        return 1
+    return WHITE_8_BIT

@@ -11,9 +11,9 @@ from numba import njit
 class Pyramid(NamedTuple):
     """A photo and its repeated halvings, one after the other in a flat array of RGBA words."""
 
-    pixels: np.ndarray
-    starts: np.ndarray
-    shapes_hw: np.ndarray
+    pixels: np.ndarray  # (all levels' pixels,) uint32
+    starts: np.ndarray  # (levels + 1,): where each level begins in `pixels`
+    shapes_hw: np.ndarray  # (levels, 2)
 
     @property
     def shape_hw(self) -> tuple[int, int]:
@@ -21,7 +21,9 @@ class Pyramid(NamedTuple):
 
 
 def build_pyramid(image_rgb: np.ndarray) -> Pyramid:
-    shapes_hw = np.array(image_rgb.shape[:2]) >> np.arange(min(image_rgb.shape[:2]).bit_length())[:, None]
+    """Halve an (H, W, 3) uint8 photo until its shorter side is one pixel."""
+    level_count = min(image_rgb.shape[:2]).bit_length()
+    shapes_hw = np.array(image_rgb.shape[:2]) // 2 ** np.arange(level_count)[:, None]
     starts = np.append(0, shapes_hw.prod(axis=1).cumsum())
     # A sample on the last row reads one row further, with a weight of zero.
     pixels = np.empty(starts[-1] + 2 * shapes_hw[0, 1], "<u4")
@@ -46,11 +48,12 @@ def sample(
     two chroma differences, each 255 wide. Beyond the photo, its border repeats.
     """
     levels = np.log2(np.maximum(scales_px * blur, 1)).astype(np.int64, order="C")
-    colours = np.empty((len(scales_px), len(pattern_xy), 3, len(centres_xy)), np.float32)
-    centres, scales, pattern = (
-        np.ascontiguousarray(a, np.float32) for a in (centres_xy, scales_px, pattern_xy)
-    )
-    _sample(*pyramid, centres, scales, np.minimum(levels, len(pyramid.shapes_hw) - 1), pattern, colours)
+    levels = np.minimum(levels, len(pyramid.shapes_hw) - 1)
+    centres = np.ascontiguousarray(centres_xy, np.float32)
+    scales = np.ascontiguousarray(scales_px, np.float32)
+    pattern = np.ascontiguousarray(pattern_xy, np.float32)
+    colours = np.empty((len(scales), len(pattern), 3, len(centres)), np.float32)
+    _sample(*pyramid, centres, scales, levels, pattern, colours)
     return colours
 
 
@@ -66,40 +69,58 @@ def _sample(
     colours: np.ndarray,
 ) -> None:
     """Bilinear sampling. Only the loop that fetches pixels is scalar; the compiler vectorises the others."""
-    f, u, heads = np.float32, np.uint32, len(centres)
-    x0, y0, scale = np.empty(heads, f), np.empty(heads, f), np.empty(heads, f)
-    last_x, last_y, wx, wy = np.empty(heads, f), np.empty(heads, f), np.empty(heads, f), np.empty(heads, f)
-    start, width, at, corners = (
-        np.empty(heads, u),
-        np.empty(heads, u),
-        np.empty(heads, u),
-        np.empty((4, heads), u),
-    )
-    for s in range(len(scales)):
-        for n in range(heads):
-            level = levels[s, n]
-            shrink = f(1 / (1 << level))
-            x0[n], y0[n] = centres[n, 0] * shrink - 0.5, centres[n, 1] * shrink - 0.5
-            scale[n], start[n], width[n] = scales[s, n] * shrink, starts[level], shapes_hw[level, 1]
-            last_y[n], last_x[n] = shapes_hw[level, 0] - 1, shapes_hw[level, 1] - 1
-        for m in range(len(pattern)):
-            dx, dy = pattern[m, 0], pattern[m, 1]
-            for n in range(heads):
-                x = min(max(x0[n] + scale[n] * dx, f(0)), last_x[n])
-                y = min(max(y0[n] + scale[n] * dy, f(0)), last_y[n])
-                wx[n], wy[n] = x - f(u(x)), y - f(u(y))
-                at[n] = start[n] + u(y) * width[n] + u(x)
-            for n in range(heads):
-                above, below = at[n], at[n] + width[n]
-                corners[0, n], corners[1, n] = pixels[above], pixels[above + u(1)]
-                corners[2, n], corners[3, n] = pixels[below], pixels[below + u(1)]
-            for n in range(heads):
-                red = green = blue = f(0)
+    heads = len(centres)
+    zero = np.float32(0)
+    one = np.float32(1)
+    # Each head's place and scale on its level, and that level's layout.
+    centre_x = np.empty(heads, np.float32)
+    centre_y = np.empty(heads, np.float32)
+    scale = np.empty(heads, np.float32)
+    last_x = np.empty(heads, np.float32)
+    last_y = np.empty(heads, np.float32)
+    start = np.empty(heads, np.uint32)
+    width = np.empty(heads, np.uint32)
+    # Each head's current sample: the four pixels around it, and their shares.
+    top_left = np.empty(heads, np.uint32)
+    right_share = np.empty(heads, np.float32)
+    lower_share = np.empty(heads, np.float32)
+    corners = np.empty((4, heads), np.uint32)
+    for ring in range(len(scales)):
+        for head in range(heads):
+            level = levels[ring, head]
+            shrink = np.float32(1 / (1 << level))
+            centre_x[head] = centres[head, 0] * shrink - 0.5
+            centre_y[head] = centres[head, 1] * shrink - 0.5
+            scale[head] = scales[ring, head] * shrink
+            last_x[head] = shapes_hw[level, 1] - 1
+            last_y[head] = shapes_hw[level, 0] - 1
+            start[head] = starts[level]
+            width[head] = shapes_hw[level, 1]
+        for point in range(len(pattern)):
+            step_x = pattern[point, 0]
+            step_y = pattern[point, 1]
+            for head in range(heads):
+                x = min(max(centre_x[head] + scale[head] * step_x, zero), last_x[head])
+                y = min(max(centre_y[head] + scale[head] * step_y, zero), last_y[head])
+                right_share[head] = x - np.float32(np.uint32(x))
+                lower_share[head] = y - np.float32(np.uint32(y))
+                top_left[head] = start[head] + np.uint32(y) * width[head] + np.uint32(x)
+            for head in range(heads):
+                above = top_left[head]
+                below = above + width[head]
+                corners[0, head] = pixels[above]
+                corners[1, head] = pixels[above + np.uint32(1)]
+                corners[2, head] = pixels[below]
+                corners[3, head] = pixels[below + np.uint32(1)]
+            for head in range(heads):
+                red = green = blue = zero
                 for corner in range(4):
-                    weight = (wx[n] if corner & 1 else f(1) - wx[n]) * (wy[n] if corner & 2 else f(1) - wy[n])
-                    red += weight * f(np.uint8(corners[corner, n]))
-                    green += weight * f(np.uint8(corners[corner, n] >> 8))
-                    blue += weight * f(np.uint8(corners[corner, n] >> 16))
-                colours[s, m, 0, n] = f(0.25) * (red + blue) + f(0.5) * green
-                colours[s, m, 1, n] = f(0.5) * (red - green)
-                colours[s, m, 2, n] = f(0.5) * (blue - green)
+                    across = right_share[head] if corner & 1 else one - right_share[head]
+                    down = lower_share[head] if corner & 2 else one - lower_share[head]
+                    weight = across * down
+                    red += weight * np.float32(np.uint8(corners[corner, head]))
+                    green += weight * np.float32(np.uint8(corners[corner, head] >> 8))
+                    blue += weight * np.float32(np.uint8(corners[corner, head] >> 16))
+                colours[ring, point, 0, head] = np.float32(0.25) * (red + blue) + np.float32(0.5) * green
+                colours[ring, point, 1, head] = np.float32(0.5) * (red - green)
+                colours[ring, point, 2, head] = np.float32(0.5) * (blue - green)

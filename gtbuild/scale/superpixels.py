@@ -1,97 +1,101 @@
-"""SLIC (Achanta et al., 2012) on many head patches at once."""
+"""SLIC superpixels (Achanta et al., 2012) on many head patches at once.
+
+scikit-image takes one picture for each call, and on patches this small the call would cost the most.
+"""
+
+from functools import cache
 
 import numpy as np
 from numba import njit
 
-from gtbuild.scale.patches import GRID_XY, PIXELS, SIDE
+from gtbuild.scale.patches import PatchGrid
 
-SEEDS_PER_SIDE = 6
-SUPERPIXELS = SEEDS_PER_SIDE**2
-STEP = SIDE / SEEDS_PER_SIDE
 # The colour difference, in grey levels, that weighs as much as one step between seeds.
-COMPACTNESS = 40.0
-PASSES = 2
+COMPACTNESS = 25.0
+# SLIC searches one step around each seed, so up to four seeds compete for a pixel.
+_MAX_SEEDS_IN_REACH = 4
+_NO_SEED = -1
 
 
-def _seeds_at(shift_xy: tuple[float, float]) -> np.ndarray:
-    column, row = np.clip((GRID_XY + SIDE / 2) / STEP + shift_xy, 0, SEEDS_PER_SIDE - 1).astype(np.int32).T
-    return row * SEEDS_PER_SIDE + column
-
-
-def _rivals() -> np.ndarray:
-    """(PIXELS, 4), padded with -1. SLIC searches one step around each seed, so up to four compete."""
-    seeds = np.stack([_seeds_at((x, y)) for y in (-0.5, 0.5) for x in (-0.5, 0.5)], axis=1).tolist()
-    return np.array([[*sorted(set(row)), -1, -1, -1][:4] for row in seeds], np.int32)
-
-
-_START, _RIVALS = _seeds_at((0, 0)), _rivals()
-
-
-def slic(colours: np.ndarray) -> np.ndarray:
-    """Return (PIXELS, N) int32 superpixel numbers for (PIXELS, 3, N) float32 colours."""
-    labels = _START[:, None].repeat(colours.shape[-1], axis=1)
-    everywhere = np.ones(labels.shape, np.bool_)
-    for _ in range(PASSES):
-        means = superpixel_means(colours, labels, everywhere)[1]
-        _assign(colours, means, GRID_XY, _RIVALS, np.float32((COMPACTNESS / STEP) ** 2), labels)
+def slic(colours: np.ndarray, grid: PatchGrid) -> np.ndarray:
+    """Return (pixels, N) int32 superpixel numbers for (pixels, 3, N) float32 colours."""
+    pixels, _, heads = colours.shape
+    features = np.empty((pixels, 5, heads), np.float32)
+    features[:, :3] = colours
+    features[:, 3:] = grid.pixels_xy[..., None] * (COMPACTNESS * grid.seeds_per_side / grid.side)
+    labels = _nearest_seeds(grid)[:, None].repeat(heads, axis=1)
+    for _ in range(grid.slic_passes):
+        _, means = superpixel_means(features, labels, grid)
+        nearest = np.empty(heads, np.float32)
+        _assign(features, means, _seeds_in_reach(grid), nearest, labels)
     return labels
 
 
 def superpixel_means(
-    colours: np.ndarray, labels: np.ndarray, counted: np.ndarray
+    values: np.ndarray, labels: np.ndarray, grid: PatchGrid
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return (SUPERPIXELS, N) areas and (SUPERPIXELS, 5, N) means of colour, x and y over counted pixels."""
-    sums = np.zeros((SUPERPIXELS, 6, colours.shape[-1]), np.float32)
-    _accumulate(colours, labels, counted, GRID_XY, _RIVALS, sums)
-    return sums[:, 5], sums[:, :5] / np.maximum(sums[:, 5:], 1)
+    """Return (superpixels, N) areas, and the (superpixels, C, N) means of (pixels, C, N) float32 values."""
+    areas = np.zeros((grid.seeds_per_side**2, labels.shape[1]), np.float32)
+    sums = np.zeros((len(areas), *values.shape[1:]), np.float32)
+    _accumulate(values, labels, _seeds_in_reach(grid), areas, sums)
+    sums /= np.maximum(areas, 1)[:, None]
+    return areas, sums
+
+
+@cache
+def _nearest_seeds(grid: PatchGrid, shift_xy: tuple[float, float] = (0, 0)) -> np.ndarray:
+    """(pixels,): the seed nearest to each pixel, after moving the pixel by `shift_xy` steps."""
+    steps_xy = (grid.pixels_xy / grid.side + 0.5) * grid.seeds_per_side + shift_xy
+    column, row = np.clip(steps_xy, 0, grid.seeds_per_side - 1).astype(np.int32).T
+    return row * grid.seeds_per_side + column
+
+
+@cache
+def _seeds_in_reach(grid: PatchGrid) -> np.ndarray:
+    """(pixels, 4): the distinct seeds that compete for each pixel, padded with _NO_SEED."""
+    around = np.column_stack([_nearest_seeds(grid, (x, y)) for y in (-0.5, 0.5) for x in (-0.5, 0.5)])
+    seeds = np.full((len(around), _MAX_SEEDS_IN_REACH), _NO_SEED, np.int32)
+    for pixel, candidates in enumerate(around.tolist()):
+        distinct = sorted(set(candidates))
+        seeds[pixel, : len(distinct)] = distinct
+    return seeds
 
 
 @njit(cache=True)
 def _accumulate(
-    colours: np.ndarray,
-    labels: np.ndarray,
-    counted: np.ndarray,
-    grid_xy: np.ndarray,
-    rivals: np.ndarray,
-    sums: np.ndarray,
+    values: np.ndarray, labels: np.ndarray, seeds: np.ndarray, areas: np.ndarray, sums: np.ndarray
 ) -> None:
-    share = np.empty(colours.shape[2], np.float32)
-    for p in range(PIXELS):
-        x, y = grid_xy[p, 0], grid_xy[p, 1]
+    pixels, channels, heads = values.shape
+    for pixel in range(pixels):
         # Adding a zero to each loser is quicker than looking up the winner: these loops vectorise.
-        for s in rivals[p]:
-            if s < 0:
+        for rank in range(_MAX_SEEDS_IN_REACH):
+            seed = seeds[pixel, rank]
+            if seed == _NO_SEED:
                 break
-            for n in range(len(share)):
-                share[n] = (labels[p, n] == s) & counted[p, n]
-                sums[s, 3, n] += share[n] * x
-                sums[s, 4, n] += share[n] * y
-                sums[s, 5, n] += share[n]
-            for channel in range(3):
-                for n in range(len(share)):
-                    sums[s, channel, n] += share[n] * colours[p, channel, n]
+            for head in range(heads):
+                areas[seed, head] += np.float32(labels[pixel, head] == seed)
+            for channel in range(channels):
+                for head in range(heads):
+                    is_member = np.float32(labels[pixel, head] == seed)
+                    sums[seed, channel, head] += is_member * values[pixel, channel, head]
 
 
 @njit(cache=True, fastmath=True)
 def _assign(
-    colours: np.ndarray,
-    means: np.ndarray,
-    grid_xy: np.ndarray,
-    rivals: np.ndarray,
-    space_weight: np.float32,
-    labels: np.ndarray,
+    features: np.ndarray, means: np.ndarray, seeds: np.ndarray, nearest: np.ndarray, labels: np.ndarray
 ) -> None:
-    best = np.empty(colours.shape[2], np.float32)
-    for p in range(PIXELS):
-        x, y = grid_xy[p, 0], grid_xy[p, 1]
-        for n in range(len(best)):
-            best[n] = 1e30
-        for s in rivals[p]:
-            if s < 0:
+    """Give each pixel to the closest mean. `nearest` is (N,) working space."""
+    pixels, _, heads = features.shape
+    for pixel in range(pixels):
+        for rank in range(_MAX_SEEDS_IN_REACH):
+            seed = seeds[pixel, rank]
+            if seed == _NO_SEED:
                 break
-            for n in range(len(best)):
-                distance = space_weight * ((means[s, 3, n] - x) ** 2 + (means[s, 4, n] - y) ** 2)
-                for channel in range(3):
-                    distance += (means[s, channel, n] - colours[p, channel, n]) ** 2
-                labels[p, n] = s if distance < best[n] else labels[p, n]
-                best[n] = min(distance, best[n])
+            for head in range(heads):
+                distance = np.float32(0)
+                for channel in range(5):
+                    difference = means[seed, channel, head] - features[pixel, channel, head]
+                    distance += difference * difference
+                is_closer = (rank == 0) | (distance < nearest[head])
+                labels[pixel, head] = seed if is_closer else labels[pixel, head]
+                nearest[head] = distance if is_closer else nearest[head]

@@ -1,34 +1,45 @@
 """The watershed of the heads' distance transform, on head patches.
 
-Flooding that transform from the heads gives each pixel to its nearest head. So a head's cell is what
-lies on its side of the bisector with each neighbour, and no flood has to be run.
+Flooding that transform from the heads gives each pixel to its nearest head. So the walls between the
+basins follow from the distances to a few neighbours, and no flood has to be run. Each head's distances
+are counted in its own size, so that a small head does not take half of a large one.
 """
 
 import numpy as np
 
-from gtbuild.scale.patches import OFFSETS_XY
+# A pixel with less ownership than this is twice as far from the head as from a rival, and never the head's.
+MIN_OWNERSHIP = 0.2
+_NO_RIVAL = 1e6
 
-_OFFSETS_XY1 = np.column_stack([OFFSETS_XY, np.ones(len(OFFSETS_XY), np.float32)])
 
-
-def own_cells(
-    points_xy: np.ndarray,
-    neighbours_xy: np.ndarray,
+def ownership(
     centres_xy: np.ndarray,
     sizes_px: np.ndarray,
-    shape_hw: tuple[int, ...],
+    rivals_xy: np.ndarray,
+    rival_sizes_px: np.ndarray,
+    offsets_xy: np.ndarray,
+    shape_hw: tuple[int, int],
 ) -> np.ndarray:
-    """(PIXELS, N): which patch pixels are in the photo, and nearer to their head than to its neighbours.
+    """Return (pixels, N): 1 deep in a head's basin, 0.5 on its wall, and 0 on a rival or off the photo.
 
-    `neighbours_xy` is (N, K, 2).
+    The rivals of the N heads are (N, K, 2) and (N, K). `offsets_xy` is (pixels, 2), in head sizes.
     """
-    # Each wall is a half-plane, normal . (pixel - centre) <= room.
-    normals = neighbours_xy - points_xy[:, None]
-    room = (normals * (normals / 2 + (points_xy - centres_xy)[:, None])).sum(axis=2)
-    border_normals = np.broadcast_to([[-1, 0], [0, -1], [1, 0], [0, 1]], (len(points_xy), 4, 2))
-    normals = np.concatenate([normals, border_normals], axis=1)
-    room = np.concatenate([room, centres_xy, shape_hw[1::-1] - centres_xy], axis=1)
-    walls = np.ascontiguousarray(
-        np.dstack([normals, -room / sizes_px[:, None]]).transpose(1, 2, 0), np.float32
-    )
-    return (_OFFSETS_XY1 @ walls).max(axis=0) <= 0
+    squared_own = np.square(offsets_xy).sum(axis=1, keepdims=True)
+    # |offset - rival|² is linear in these four terms, so one matrix product gives it for every pixel.
+    terms = np.hstack([squared_own, offsets_xy, np.ones_like(squared_own)])
+    rival_x, rival_y = ((rivals_xy - centres_xy[:, None]) / sizes_px[:, None, None]).T  # (K, N) each
+    factors = np.stack([np.ones_like(rival_x), -2 * rival_x, -2 * rival_y, rival_x**2 + rival_y**2], axis=1)
+    factors *= np.square(sizes_px / rival_sizes_px.T)[:, None]
+    squared_rival = (terms @ factors.astype(np.float32)).min(axis=0, initial=_NO_RIVAL)
+    shares = squared_rival / (squared_rival + squared_own)
+
+    first_xy = -centres_xy / sizes_px[:, None]
+    last_xy = (shape_hw[::-1] - centres_xy) / sizes_px[:, None]
+    reach = np.abs(offsets_xy).max()
+    near_border = np.flatnonzero(((first_xy > -reach) | (last_xy < reach)).any(axis=1))
+    for axis in range(2):
+        offsets = offsets_xy[:, axis, None]
+        shares[:, near_border] *= (offsets >= first_xy[near_border, axis]) & (
+            offsets < last_xy[near_border, axis]
+        )
+    return shares
