@@ -45,7 +45,7 @@ TOKENS = [
     *(b"", b'"', b"\0", b"\n", b";", b",", b"\t", b"\xff", b"&e;", b"x", b"1.jpg", "²".encode()),
 ]
 SPLIT_FILES = {
-    "data.yaml": "path: .\ntrain: [1.jpg]\ntest: held out.txt\nnames:\n  0: head\n",
+    "data.yaml": "path: .\ntrain: [1.jpg]\ntest: chosen.txt\nnames:\n  0: head\n",
     "test.list": "1.jpg labels/1.txt\n",
     "splits.json": '{"train": ["1.jpg"], "test": ["b c.jpg"]}',
     "splits.csv": "image,split\n1.jpg,train\nb c.jpg,test\n",
@@ -82,7 +82,7 @@ def cases():
             yield tool, own, list(frames), write(frames, (64, 48), True)
     yolo = formats["yolo"](HEADS, (64, 48), True)
     for name, text in SPLIT_FILES.items():
-        yield name, own, list(HEADS), yolo | {name: text, "held out.txt": "./b c.jpg\n"}
+        yield name, own, list(HEADS), yolo | {name: text, "chosen.txt": "./b c.jpg\n"}
     people = {
         "l.csv": "image,left,top,width,height,class,ignore\n1.jpg,5,6,9,30,person,0\n1.jpg,1,1,9,9,person,1\n"
     }

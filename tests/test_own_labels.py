@@ -101,6 +101,12 @@ def test_every_row_of_a_table_is_accounted_for(tmp_path, seed, monkeypatch):
     assert heads + sum(map(int, re.findall(r"Not counted: (\d+)", output))) == len(rows)
 
 
+@pytest.mark.parametrize("row", ["a.jpg,nan,nan", "a.jpg,5,", ",5,6", "a.jpg,5,6,7"])
+def test_a_bad_row_deep_in_a_large_table_is_named(tmp_path, row):
+    text = "image,x,y\n" + "a.jpg,20.5,30\n\na.jpg,,\n" * 15_000 + f"{row}\na.jpg,20.5,30\n"
+    assert "row 45002" in refusal(folder_with(tmp_path, ["a.jpg"]), {"l.csv": text})
+
+
 SKELETON = [20, 30, 2, 18, 28, 2, 22, 32, 2, *[0] * 6, *[20, 70, 2] * 12]
 ONE_HEAD = {
     "coco crowd": {"l.json": coco({"bbox": [15, 25, 10, 10]}, {"bbox": [9, 9, 80, 80], "iscrowd": 1})},

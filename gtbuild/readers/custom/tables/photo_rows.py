@@ -137,8 +137,11 @@ def _groups(columns: Sequence[Categories]) -> Iterator[tuple[int, np.ndarray | s
     if not len(keys):
         return
     # Most tables keep a photo's rows together. Slices then save sorting and copying.
-    order = None if (keys[1:] >= keys[:-1]).all() else np.argsort(keys, kind="stable")
-    keys = keys if order is None else keys[order]
+    order = None
+    if (keys[1:] < keys[:-1]).any():
+        keys = keys.astype(np.min_scalar_type(keys.max()))  # NumPy sorts 16-bit numbers in linear time.
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
     starts = [0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist()]
     for start, stop in zip(starts, [*starts[1:], len(keys)], strict=True):
         yield (start, slice(start, stop)) if order is None else (order[start], order[start:stop])

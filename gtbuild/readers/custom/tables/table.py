@@ -16,6 +16,7 @@ from gtbuild.readers.custom.tables.layout import Layout, may_start_a_total
 from gtbuild.readers.custom.tables.numbers import as_number, as_numbers
 
 _MOST_LINES_IN_A_CELL = 20
+_MOST_CELLS_TO_REMEMBER = 100_000
 
 
 @dataclass
@@ -60,6 +61,7 @@ class _ColumnReader:
         self.codes = {role: array("i") for role in layout.roles if role not in COORDINATES}
         self.code_of: dict[str, dict[str, int]] = {role: {} for role in self.codes}
         self.first_rows: dict[tuple[str, str], int] = {}
+        self.plain_first_cells: set[str] = set()
 
     def add_rows(self, rows: Rows) -> None:
         """Add rows of any kind, one by one."""
@@ -103,40 +105,67 @@ class _ColumnReader:
                 raise GtbuildError(f"row {number}: a quotation mark is not closed, and hides the next rows")
 
     def add_plain_block(self, text: str) -> bool:
-        """Add a block by columns, with Arrow. False if a row needs a closer look; then nothing is added."""
+        """Add a block by columns. False if a row needs a closer look; then nothing is added."""
+        data = text.encode()
+        block = self._parse(data)
+        line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        filled_lines = np.flatnonzero(np.diff(line_ends, prepend=-1) > 1)
+        if block is None or len(block) != len(filled_lines):
+            return False
+        values = np.column_stack([_numbers(block[str(column)]) for column in self.coordinates.values()])
+        if not self._are_plain(block, values):
+            return False
+        self.numbers.frombytes(values.tobytes())
+        for role in self.codes:
+            texts = _categories(block[str(self.layout.roles[role])])
+            self._add_texts(role, texts, self.rows_read + 1 + filled_lines)
+        self.rows_read += len(line_ends)
+        return True
+
+    def _parse(self, data: bytes) -> Any:
+        """One of Arrow's record batches, whose columns are named by number. None if a row does not fit."""
         import pyarrow
         from pyarrow import csv
 
         names = [str(column) for column in range(self.layout.width)]
         types = dict.fromkeys(names, pyarrow.dictionary(pyarrow.int32(), pyarrow.string()))
         types |= {str(column): pyarrow.float64() for column in self.coordinates.values()}
-        used = [str(column) for column in {0, *self.layout.roles.values()}]
-        data = text.encode()
         try:
             (block,) = csv.read_csv(
                 pyarrow.py_buffer(data),
                 csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-                csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
+                csv.ParseOptions(delimiter=self.delimiter),
                 csv.ConvertOptions(
                     column_types=types,
-                    include_columns=used,
-                    null_values=[],
+                    include_columns=[str(column) for column in {0, *self.layout.roles.values()}],
+                    null_values=[""],
                     decimal_point=max(self.decimal_marks, default="."),
                 ),
             ).to_batches()
         except (pyarrow.ArrowException, ValueError):
+            return None
+        return block
+
+    def _are_plain(self, block: Any, values: np.ndarray) -> bool:
+        """Whether each row of a block has finite coordinates, or has none and names a photo."""
+        is_blank = np.isnan(values).all(axis=1)
+        filled = values[~is_blank]
+        mark_is_clear = len(self.decimal_marks) == 1 or not (filled % 1).any()
+        # A cell that says `nan` is not an empty one.
+        empty_cells = {block[str(column)].null_count for column in self.coordinates.values()}
+        if not mark_is_clear or not np.isfinite(filled).all() or empty_cells != {is_blank.sum()}:
             return False
-        values = np.column_stack([np.from_dlpack(block[str(column)]) for column in self.coordinates.values()])
-        mark_is_clear = len(self.decimal_marks) == 1 or not (values % 1).any()
+        if is_blank.any():
+            column = self.layout.roles.get("image")
+            names = [""] if column is None else _categories(block[str(column)]).at(is_blank).tolist()
+            if not all(map(self.layout.names_a_photo, set(names))):
+                return False
         first_cells = [] if 0 in self.coordinates.values() else _categories(block["0"]).values
-        is_plain = len(values) == text.count("\n") and np.isfinite(values).all() and mark_is_clear
-        if not is_plain or any(map(may_start_a_total, first_cells)):
+        new_cells = set(first_cells).difference(self.plain_first_cells)
+        if any(may_start_a_total(cell) or cell.startswith("#") for cell in new_cells):
             return False
-        self.numbers.frombytes(values.tobytes())
-        row_numbers = self.rows_read + 1 + np.arange(len(values))
-        for role in self.codes:
-            self._add_texts(role, _categories(block[str(self.layout.roles[role])]), row_numbers)
-        self.rows_read += len(values)
+        if len(self.plain_first_cells) < _MOST_CELLS_TO_REMEMBER:
+            self.plain_first_cells |= new_cells
         return True
 
     def _add_texts(self, role: str, texts: Categories, row_numbers: np.ndarray) -> None:
@@ -176,6 +205,16 @@ class _ColumnReader:
         values = np.frombuffer(self.numbers).reshape(-1, len(self.coordinates))
         first, second = (list(self.coordinates).index(role) for role in roles)
         return values[:, first : first + 2] if second == first + 1 else values[:, [first, second]]
+
+
+def _numbers(column: Any) -> np.ndarray:
+    """From one of Arrow's arrays, with NaN for empty cells. Its own `to_numpy` would import pandas."""
+    validity, data = column.buffers()
+    values = np.frombuffer(data, np.float64, len(column))
+    if not column.null_count:
+        return values
+    is_filled = np.unpackbits(np.frombuffer(validity, np.uint8), count=len(column), bitorder="little")
+    return np.where(is_filled, values, np.nan)
 
 
 def _categories(column: Any) -> Categories:
