@@ -17,6 +17,7 @@ from gtbuild_models.engine.weights import fetch_weights, load_exactly
 VGG16 = "vgg16.tv_in1k"
 RESNET18 = "resnet18.a1_in1k"
 
+_TRIAL_SHAPES_HW = ((64, 64), (96, 160))
 _ANY_IMAGE_SIZE = {"dynamic_img_size": True, "dynamic_img_pad": True}
 # Arguments for timm, by the timm module that defines the model.
 _FAMILY_OPTIONS: dict[str, dict[str, Any]] = {
@@ -42,6 +43,8 @@ class Backbone(nn.Module):
         self.strides = tuple(strides)
         with torch.device("meta"):  # This model is only looked at, so it needs no memory.
             whole = _create_timm_model(name, features_only=True)
+            if whole.pretrained_cfg.get("fixed_input_size"):
+                _refuse_fixed_size(whole, name)
         blocks = whole.feature_info.info
         self._block_of_stride = [_nearest_block(blocks, stride) for stride in strides]
         self._blocks = blocks[: max(self._block_of_stride) + 1]
@@ -76,8 +79,9 @@ class Backbone(nn.Module):
     def freeze(self, blocks: int) -> None:
         """Fix the weights of the first blocks. A block ends where timm offers a feature map."""
         modules = dict(self.timm_model.named_modules())
-        for block in self._blocks[:blocks]:
-            last = modules[_own_key(block["module"], modules)].requires_grad_(False)
+        names = [_own_key(block["module"], modules) for block in self._blocks[:blocks]]
+        for name in modules.keys() & names:  # A block that is no module is frozen with the next one.
+            last = modules[name].requires_grad_(False)
             for module in modules.values():
                 if module is last:
                     break
@@ -125,12 +129,18 @@ def _create_timm_model(name: str, **options: Any) -> Any:
         raise GtbuildError(f"timm has no model {name!r}. Give --backbone a name from timm.list_models().")
     family_options = [own for family, own in _FAMILY_OPTIONS.items() if _is_in_family(name, family)]
     try:
-        model: Any = timm.create_model(name, **options, **dict(*family_options))
+        return timm.create_model(name, **options, **dict(*family_options))
     except RuntimeError as error:  # An unknown tag after the dot, or a model without feature maps.
         raise GtbuildError(f"timm's {name} cannot be a backbone ({error}). Change --backbone.") from error
-    if model.pretrained_cfg.get("fixed_input_size") and not family_options:
-        raise GtbuildError(f"timm's {name} takes pictures of one size only. Change --backbone.")
-    return model
+
+
+def _refuse_fixed_size(model: nn.Module, name: str) -> None:
+    """Many models that timm lists with a fixed size take any size all the same, so they are tried."""
+    try:
+        for shape_hw in _TRIAL_SHAPES_HW:
+            model.eval()(torch.zeros(1, 3, *shape_hw))
+    except (AssertionError, RuntimeError, ValueError) as error:
+        raise GtbuildError(f"timm's {name} takes pictures of one size only. Change --backbone.") from error
 
 
 def _is_in_family(name: str, family: str) -> bool:
@@ -147,7 +157,7 @@ def _nearest_block(blocks: Sequence[Mapping[str, Any]], stride: int) -> int:
 
 def _own_key(key: str, own_keys: Collection[str]) -> str:
     """A name in timm's whole model, as its feature extractor spells it: `features.0` is `features_0`."""
-    spellings = (key.replace(".", "_", 1), f"model.{key}")
+    spellings = (key.replace(".", "_", 1), f"model.{key}", f"body.{key}")
     return next((spelling for spelling in spellings if spelling in own_keys), key)
 
 

@@ -201,7 +201,7 @@ class Trainer:
         header: dict[str, Any] = self._full_header() | {"step": self.step, "validation": {}} | chosen.header
         weights = chosen.groups["model"] or self.average.state_dict()
         save_checkpoint(self.run / run_folder.MODEL, Checkpoint(header, {"model": weights}))
-        if self.schedule != self._planned:
+        if "settings" in header:  # A time budget may have changed them.
             run_folder.write_settings(self.run, header["settings"])
         log.write()
 
