@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from gtbuild.multiview.camera_tracks import CameraTracks
-from gtbuild.multiview.pair_search import Overlap, PairSearch
+from gtbuild.multiview.pair_search import QUICK, THOROUGH, Effort, Overlap, PairSearch
 from gtbuild.multiview.walks import count_walkers
 
 # By (i, j), for the homography from camera i to camera j. Each pair of cameras is there in one order.
@@ -22,6 +22,7 @@ _MANY_TRACKS = 20
 _FAR_OVER_CHANCE = 12.0
 _SHARE_BEYOND_TWO_TRACKS = 0.15  # Of the evidence. The two best tracks may have been fitted by chance.
 _LEAST_EVIDENCE = 0.33  # The mean over the heads inside the overlap.
+_LEAST_OVERALL_EVIDENCE = 0.04  # The mean over all heads. A wrong fit to one corner of a crowd gives less.
 # Steps prove an overlap if this many walkers, and this share of all walkers in it, move like their partners.
 _FEWEST_WALKERS = 5
 _AGREEING_WALKERS = 0.8
@@ -48,8 +49,11 @@ def find_overlaps(cameras: Sequence[CameraTracks]) -> Overlaps:
     # A small overlap is too hard to search for, but may follow from overlaps that were found later.
     for i, j in pairs:
         _add_through_others(overlaps, cameras, i, j)
+    # Cameras that stay apart by mistake count their people twice, so these get a second search.
     for i, j in _unconnected_pairs(cameras, overlaps):
-        overlaps |= _search_in_halves(cameras, i, j)
+        group = camera_groups(len(cameras), overlaps)
+        if group[i] != group[j]:
+            overlaps |= search_overlap(cameras, i, j, THOROUGH) or _search_in_halves(cameras, i, j)
     return overlaps
 
 
@@ -72,11 +76,11 @@ def undecided_pair(cameras: Sequence[CameraTracks], overlaps: Overlaps) -> tuple
     return None
 
 
-def search_overlap(cameras: Sequence[CameraTracks], i: int, j: int) -> Overlaps:
+def search_overlap(cameras: Sequence[CameraTracks], i: int, j: int, effort: Effort = QUICK) -> Overlaps:
     """The overlap of two cameras, or nothing. A search that fails one way may succeed the other way."""
     smaller, larger = _smaller_first(cameras, i, j)
     for source, target in ((smaller, larger), (larger, smaller)):
-        overlap = _beyond_chance(cameras[source], cameras[target], PairSearch.search)
+        overlap = _beyond_chance(cameras[source], cameras[target], lambda search: search.search(effort))
         if overlap:
             return {(source, target): overlap}
     return {}
@@ -179,6 +183,8 @@ def _beyond_chance(
     """What the method finds, if it finds far less once the cameras are put out of step."""
     search = PairSearch(source, target)
     overlap = method(search)
+    if overlap.evidence < _LEAST_OVERALL_EVIDENCE:
+        return None
     nearest, evidence = search.partners(overlap)
     by_track = np.sort(np.bincount(source.track, evidence))
     supporting_tracks = np.count_nonzero(by_track > 0)

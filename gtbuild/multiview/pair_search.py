@@ -14,13 +14,8 @@ from gtbuild.multiview.evidence import NOISE_LEVELS_PX, SEEN_SHARE, nearest_head
 
 _POINTS_PER_TRACK = 5
 _SHORTEST_WALK_PX = 15  # Somebody who stands still gives one point, which is too little.
-# With n and m heads in a frame, about one sample in n * m pairs both of its tracks rightly.
-_RIGHT_SAMPLES = 16
 _SAMPLES_PER_BATCH = 4000
 _MOST_BATCHES = 40
-# Homographies are tried on a few heads first. Each stage: how many heads, and how many homographies go on.
-_QUICK_STAGE = (24, 300)
-_CAREFUL_STAGE = (160, 5)
 _SEARCH_HEADS = 600
 _POLISH_HEADS = 4000
 _MOST_STEPS = 40
@@ -31,6 +26,20 @@ _SMALLEST_DEPTH = 1e-4  # Relative to H. A head on the horizon would otherwise h
 _PAIRED_SAMPLES = 100
 _REWEIGHTING_STEPS = 8
 _WRONG_PAIR_DENSITY = 1e-5  # Per square pixel: a head of a wrong pair may be anywhere in the picture.
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard a search tries. It tests homographies on a few heads first, and the best on more."""
+
+    # With n and m heads in a frame, about one sample in n * m pairs both of its tracks rightly.
+    right_samples: int
+    first_stage: tuple[int, int]  # How many heads are used, and how many homographies go on.
+    second_stage: tuple[int, int]
+
+
+QUICK = Effort(right_samples=16, first_stage=(24, 300), second_stage=(160, 5))
+THOROUGH = Effort(right_samples=128, first_stage=(48, 300), second_stage=(400, 10))
 
 
 @dataclass(frozen=True)
@@ -56,14 +65,15 @@ class PairSearch:
         has_candidates = self._candidates[:, 0] < self._candidates[:, 1]
         self._shuffled_heads = self._random.permutation(np.flatnonzero(has_candidates))
 
-    def search(self) -> Overlap:
+    def search(self, effort: Effort = QUICK) -> Overlap:
         """The best homography that sampling finds. It may be no better than chance."""
         if not len(self._shuffled_heads):
             return NO_OVERLAP
         crowds = [np.diff(camera.frame_starts)[camera.frame].mean() for camera in (self.source, self.target)]
-        batches = min(int(np.ceil(_RIGHT_SAMPLES * np.prod(crowds) / _SAMPLES_PER_BATCH)), _MOST_BATCHES)
-        promising = [self._best_of(self._sample_homographies(), *_QUICK_STAGE) for _ in range(batches)]
-        finalists = self._best_of(np.concatenate(promising), *_CAREFUL_STAGE)
+        samples = effort.right_samples * np.prod(crowds)
+        batches = min(int(np.ceil(samples / _SAMPLES_PER_BATCH)), _MOST_BATCHES)
+        promising = [self._best_of(self._sample_homographies(), *effort.first_stage) for _ in range(batches)]
+        finalists = self._best_of(np.concatenate(promising), *effort.second_stage)
         refined = [self._refine(H, _SEARCH_HEADS) for H in finalists]
         return self.polish([_best(refined).H_i_to_j])
 

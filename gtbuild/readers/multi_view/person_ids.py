@@ -12,7 +12,7 @@ from gtbuild.multiview.overlaps import camera_groups, find_overlaps, undecided_p
 from gtbuild.multiview.shared_people import find_people
 from gtbuild.records import NO_HEADS, Labels, SceneSource
 
-MAX_MATCHED_CAMERAS = 50  # Every pair is searched, which takes up to a second for a small crowd.
+MAX_MATCHED_CAMERAS = 50  # Every pair is searched, which takes up to a few seconds.
 SeenHeads = Sequence[Sequence[Labels]]  # By frame and view, in the cameras' own pixels.
 
 
