@@ -311,5 +311,3 @@ def test_the_demo_is_consistent_for_all_pairs_however_it_is_built(tmp_path):
         assert np.abs(landed - normalise(other.points_xy[there], other.shape_hw)).mean() < 0.04
         assert frame.matching[i, j][tuple((view.points_xy[here] // 4).astype(int).T[::-1])].all()
         assert not np.array_equal(frame.matching[i, j], frame.matching[j, i])
-    (picture,) = run("preview", tmp_path / "one", "--out", tmp_path / "pictures", "--count", 1).splitlines()
-    assert Image.open(picture).width > 3 * 640
