@@ -34,5 +34,5 @@ $(VENV)/installed: setup.cfg | $(BIN)/python
 	touch $@
 
 $(VENV)/installed-dev: setup.cfg | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[train,dev]"
+	$(BIN)/pip install --quiet --editable ".[train,onnx,dev]"
 	touch $@ $(VENV)/installed

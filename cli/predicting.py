@@ -1,7 +1,9 @@
 """`cli predict`. Heavy imports wait inside the command, so --help is quick."""
 
+import gc
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -98,10 +100,13 @@ def predict(run: Path, inputs: tuple[Path, ...], **options: Any) -> None:
         if is_given and not options["out"]:
             raise click.UsageError(f"{option} writes files, so it needs --out DIR.")
     require_train_extra()
-    from gtbuild.manifest import SCALE_MAPS
-    from gtbuild_models.engine.run_folder import open_model
-    from gtbuild_models.single_view.predict import find_inputs
+    with _without_garbage_collection():
+        from gtbuild.manifest import SCALE_MAPS
+        from gtbuild_models.engine.device import keep_freed_memory
+        from gtbuild_models.engine.run_folder import open_model
+        from gtbuild_models.single_view.predict import find_inputs
 
+    keep_freed_memory()
     wants_videos = bool(options["every"] or options["overlay"])
     found = find_inputs(inputs, wants_videos, _mask_paths(options))
     if found.left_out_videos:
@@ -112,6 +117,17 @@ def predict(run: Path, inputs: tuple[Path, ...], **options: Any) -> None:
     with open_model(run, header_only=True) as model:
         count = _count_single_views if model.header["settings"]["kind"] == SCALE_MAPS else _count_scene
     count(run, found, options)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Importing torch makes a great many objects that stay. Searching them for garbage wastes time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _given(options: dict[str, Any], *names: str) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """What `cli train`, `evaluate` and `predict` share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,11 +38,15 @@ device_option = click.option(
 
 
 def require_train_extra() -> None:
-    missing = [name for name in TRAIN_EXTRA if not find_spec(name)]
+    require_extra("train", TRAIN_EXTRA)
+
+
+def require_extra(extra: str, modules: Sequence[str]) -> None:
+    missing = [name for name in modules if not find_spec(name)]
     if missing:
         raise GtbuildError(
-            f"This needs the `train` extra (missing: {', '.join(missing)}). "
-            "In gtbuild's source folder, run: pip install '.[train]'"
+            f"This needs the `{extra}` extra (missing: {', '.join(missing)}). "
+            f"In gtbuild's source folder, run: pip install '.[{extra}]'"
         )
 
 

@@ -10,18 +10,17 @@ import cv2
 import numpy as np
 import torch
 
-from gtbuild.density import map_shape
 from gtbuild.errors import GtbuildError, naming
 from gtbuild.images import encode, load_photo, open_photo, resize, working_shape
 from gtbuild.manifest import SCALE_MAPS
-from gtbuild_models.data.crops import padded
 from gtbuild_models.density_network import UNIT_AREA_PX, DensityNetwork
 from gtbuild_models.engine.device import Device, pick_device
 from gtbuild_models.engine.recipe import AUTO
 from gtbuild_models.engine.run_folder import open_model
 from gtbuild_models.heads import FoundHeads, pick_heads
-from gtbuild_models.metrics import rebin
-from gtbuild_models.networks import create_network
+from gtbuild_models.networks import create_network, create_network_for_counting
+from gtbuild_models.padding import padded
+from gtbuild_models.rebinning import rebin
 
 # Both are multiples of the coarsest stride, so all tiles pool on the whole image's grid.
 TILE_PX = 1536
@@ -82,14 +81,21 @@ class Counter:
     header: dict[str, Any]
 
     @classmethod
-    def load(cls, run: Path | str, device: str = AUTO) -> "Counter":
-        """Load a run folder's model, or a model file."""
+    def load(
+        cls, run: Path | str, device: str = AUTO, fp32: bool = False, as_trained: bool = False
+    ) -> "Counter":
+        """Load a run folder's model, or a model file.
+
+        `fp32` turns mixed precision off. `as_trained` builds the very network that training does, also
+        where an equal one would load sooner.
+        """
+        create = create_network if as_trained else create_network_for_counting
         with open_model(run, SCALE_MAPS) as model:
             settings = model.header["settings"]
-            network = create_network(settings["model"], settings["recipe"].get("backbone", AUTO))
+            network = create(settings["model"], settings["recipe"].get("backbone", AUTO))
             model.load_into(network)
             _resizing(model.header)  # A header that lacks it is refused here, by the file's name.
-        chosen = pick_device(device, model.header.get("fp32", False))
+        chosen = pick_device(device, fp32 or model.header.get("fp32", False))
         chosen.place(network)
         return cls(network, chosen, model.header)
 
@@ -141,8 +147,7 @@ class Counter:
         maps = prediction.density
         if prediction.proposals is not None:
             maps = torch.cat([maps, prediction.proposals], dim=1)
-        height, width = map_shape(tile.shape[:2], self.network.stride)
-        return maps[0, :, :height, :width].cpu().numpy()[:, rows.cells, columns.cells]
+        return maps[0].cpu().numpy()[:, rows.cells, columns.cells]
 
 
 def check_finite(count: float) -> None:
@@ -169,7 +174,8 @@ def _tiles(side_px: int, stride: int) -> Iterator[_TileSpan]:
     step_px = TILE_PX if side_px <= TILE_PX else TILE_PX - 2 * TILE_MARGIN_PX
     for start in range(0, side_px, step_px):
         margin_px = min(TILE_MARGIN_PX, start)
+        kept_px = min(step_px, side_px - start)
         yield _TileSpan(
             pixels=slice(start - margin_px, start + step_px + TILE_MARGIN_PX),
-            cells=slice(margin_px // stride, (margin_px + step_px) // stride),
+            cells=slice(margin_px // stride, math.ceil((margin_px + kept_px) / stride)),
         )

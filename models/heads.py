@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.special import expit
+import torch
 
 CANDIDATES_PER_HEAD = 4
 SUPPRESSION_RADIUS = 0.55  # In head sizes. A weaker proposal this near to a head is that head again.
@@ -33,11 +32,14 @@ def pick_heads(proposals: np.ndarray, stride: int, shape_hw: tuple[int, int], co
     points_xy = points_xy.clip(0, np.array(shape_hw[::-1]) - 0.01)
     sizes = np.exp(log_sizes[cells])
     kept = _suppress_repeats(points_xy, SUPPRESSION_RADIUS * sizes)[:count]
-    return FoundHeads(points_xy[kept], sizes[kept], expit(logits[cells[kept]]))
+    scores = torch.sigmoid(torch.from_numpy(logits[cells[kept]])).numpy()
+    return FoundHeads(points_xy[kept], sizes[kept], scores)
 
 
 def _suppress_repeats(points_xy: np.ndarray, radii_px: np.ndarray) -> list[int]:
     """Non-maximum suppression: the indices of the points that are in no earlier kept point's radius."""
+    from scipy.spatial import KDTree  # It is slow to import, and counting alone does not need it.
+
     is_repeat = np.zeros(len(points_xy), bool)
     kept = []
     for index, neighbours in enumerate(KDTree(points_xy).query_ball_point(points_xy, radii_px)):

@@ -14,7 +14,7 @@ from gtbuild.manifest import SCALE_MAPS
 from gtbuild.shards.reader import Shards
 from gtbuild.shards.samples import Sample
 from gtbuild.shards.splits import DEFAULT_VAL_SHARE, assign_roles, folds_of
-from gtbuild_models.data.crops import Crop, colour_jitter, cut_crop, padded, random_window
+from gtbuild_models.data.crops import Crop, colour_jitter, cut_crop, random_window
 from gtbuild_models.data.photo_cache import DecodedPhoto, PhotoCache
 from gtbuild_models.data.splits import Subset, with_role
 from gtbuild_models.data.torch_samples import (
@@ -26,6 +26,7 @@ from gtbuild_models.data.torch_samples import (
     randoms_for,
 )
 from gtbuild_models.engine.recipe import BaseRecipe
+from gtbuild_models.padding import padded
 
 
 class CropDataset(Dataset[TorchSample]):

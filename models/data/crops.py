@@ -13,9 +13,8 @@ from gtbuild.density import assign_bands, band_maps
 from gtbuild.shards.samples import Sample
 from gtbuild_models.data.photo_cache import DecodedPhoto
 from gtbuild_models.engine.recipe import BaseRecipe
+from gtbuild_models.padding import PAD_RGB
 
-SIDE_MULTIPLE_PX = 32  # A network's input has sides that are multiples of this, the coarsest stride.
-PAD_RGB = (124, 116, 104)  # ImageNet's mean, which the backbone sees as zero.
 _TINT_SHARE = 0.3  # Each colour's own gain varies by this share of what the exposure does.
 
 
@@ -137,9 +136,3 @@ def collate_crops(crops: Sequence[Crop]) -> Crops:
     images = np.stack([crop.image for crop in crops])
     bands = np.stack([crop.bands for crop in crops])
     return Crops(*map(torch.from_numpy, (images, bands, points_xy, head_sizes)))
-
-
-def padded(rgb: np.ndarray, multiple_px: int = SIDE_MULTIPLE_PX) -> np.ndarray:
-    """A whole picture as a network takes it: padded below and on the right."""
-    below, right = (-side % multiple_px for side in rgb.shape[:2])
-    return cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_CONSTANT, value=PAD_RGB)

@@ -10,9 +10,10 @@ from torch.utils.data import default_collate
 
 from gtbuild.density import region_density_map
 from gtbuild.shards.frames import View
-from gtbuild_models.data.crops import SIDE_MULTIPLE_PX, Window, colour_jitter, random_window, random_zoom
+from gtbuild_models.data.crops import Window, colour_jitter, random_window, random_zoom
 from gtbuild_models.multiview.stage import StageSetup
 from gtbuild_models.multiview.views import STRIDE, picture_of, region_cells
+from gtbuild_models.padding import SIDE_MULTIPLE_PX
 
 NESTED_REGIONS = 3
 OUTER_SIDE_RANGE = (1.1, 1.4)  # Of the outermost nested region, as a multiple of the crop's side.

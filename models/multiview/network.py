@@ -11,7 +11,6 @@ from torch.nn import functional as F
 
 from gtbuild.shards.frames import View
 from gtbuild_models.counter import check_finite
-from gtbuild_models.data.crops import padded
 from gtbuild_models.density_network import UNIT_AREA_PX, DensityNetwork
 from gtbuild_models.engine.device import Device
 from gtbuild_models.engine.recipe import AUTO
@@ -20,6 +19,7 @@ from gtbuild_models.multiview.homography import EntryRegression, HomographyNetwo
 from gtbuild_models.multiview.view_weights import Fusion, ViewMaps, field_of_view_weights, scene_count
 from gtbuild_models.multiview.views import FEATURE_STRIDE, STRIDE, ViewInput, read_view
 from gtbuild_models.networks import create_network
+from gtbuild_models.padding import padded
 
 HOMOGRAPHY_NETWORKS: dict[str, Callable[[], HomographyNetwork]] = {
     "entries": EntryRegression,

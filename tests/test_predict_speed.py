@@ -1,0 +1,44 @@
+"""What makes `cli predict pretrained` quick must change no count. Its time is in benchmarks/."""
+
+import subprocess
+import sys
+
+import helpers
+import numpy as np
+import pytest
+from predict_support import save_model
+from test_training_support import NETWORKS, torch
+
+from gtbuild_models.counter import Counter
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    torch.manual_seed(0)
+    network = NETWORKS["sizenet-small"]()
+    for weights in network.parameters():  # As timm makes them, the blocks add next to nothing.
+        weights.data += 0.05 * torch.randn_like(weights)
+    path = tmp_path_factory.mktemp("small") / "model.safetensors"
+    return save_model(path, "sizenet-small", network=network)
+
+
+@pytest.mark.parametrize("fp32", [True, False])
+def test_the_backbone_without_timm_gives_the_maps_of_timms(model, fp32):
+    rgb = np.array(helpers.texture(0, (70, 100)))
+    quick = Counter.load(model, "cpu", fp32).predict_rgb(rgb)
+    usual = Counter.load(model, "cpu", fp32, as_trained=True).predict_rgb(rgb)
+    tolerance = 1e-4 if fp32 else 0.02
+    np.testing.assert_allclose(quick.cells, usual.cells, rtol=tolerance)
+    np.testing.assert_allclose(quick.proposals, usual.proposals, atol=10 * tolerance)
+
+
+def test_counting_photos_needs_no_slow_import_and_no_network(model, tmp_path):
+    photo = helpers.write(tmp_path / "a.jpg", helpers.texture())
+    code = (
+        "import sys\n"
+        "sys.addaudithook(lambda event, _: event == 'socket.connect' and sys.exit('it used the network'))\n"
+        "from gtbuild_cli.training import main; main(standalone_mode=False)\n"
+        "assert not {'timm', 'scipy', 'numba', 'h5py', 'matplotlib'} & sys.modules.keys()"
+    )
+    words = [sys.executable, "-c", code, "predict", model, photo, "--out", tmp_path]
+    assert subprocess.check_output(words).startswith(b"a.jpg\t")
