@@ -35,6 +35,7 @@ class Trainer:
     """Trains a task in a folder, and resumes from the state there if there is one.
 
     `header` is saved in each checkpoint. The model is a moving average of the trained weights.
+    `data_name` is for the title of the plot.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Trainer:
         run: Path,
         header: dict[str, Any],
         processes: Processes = SINGLE_PROCESS,
+        data_name: str = "",
     ) -> None:
         self.task = task
         self.schedule = schedule
@@ -52,6 +54,7 @@ class Trainer:
         self.run = run
         self.header = header
         self.processes = processes
+        self._title = f"{run}, trained on {data_name}" if data_name else str(run)
         device.place(task.network.train())
         self.average = copy.deepcopy(task.network).eval().requires_grad_(False)
         self.optimizer = Optimizer(task.network, schedule, device)
@@ -71,7 +74,7 @@ class Trainer:
 
     def fit(self, limits: Limits, reporter: Reporter) -> dict[str, Any]:
         """Train until the schedule or a limit ends. Returns the step and scores of the saved model."""
-        with closing(RunLog(self.run, self.rows, self.step, self.processes.is_rank_zero)) as log:
+        with closing(RunLog(self.run, self.rows, self.step, self.processes.is_rank_zero, self._title)) as log:
             with limits.deferring_signals():
                 self._train(limits, reporter, log)
             if self.processes.any(limits.signalled):

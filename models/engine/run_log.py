@@ -5,8 +5,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
-from gtbuild.files import atomic_path, write_atomically
+from gtbuild.files import write_atomically
 from gtbuild_models.engine import run_folder
+from gtbuild_models.engine.plots import png_bytes, set_title
 from gtbuild_models.engine.reporting import csv_bytes
 
 # The title of each plot, and how the names of its curves begin.
@@ -17,9 +18,10 @@ _MOST_MARKED_POINTS = 50
 class RunLog:
     """Rows of numbers by step. `rows` come from the checkpoint, so lost steps leave no trace."""
 
-    def __init__(self, run: Path, rows: list[dict[str, float]], step: int, writes: bool) -> None:
+    def __init__(self, run: Path, rows: list[dict[str, float]], step: int, writes: bool, title: str) -> None:
         self.run = run
         self.rows = rows
+        self.title = title
         self.board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1) if writes else None
 
     def add(self, step: int, values: dict[str, float]) -> None:
@@ -33,7 +35,8 @@ class RunLog:
 
     def write(self) -> None:
         write_atomically(self.run / run_folder.LOG, csv_bytes(self.rows), durable=False)
-        figure = Figure(figsize=(10, 4))
+        figure = Figure(figsize=(10, 4), layout="constrained")
+        set_title(figure, self.title)
         for axes, (title, prefixes) in zip(figure.subplots(1, 2, sharex=True), _PLOTS.items(), strict=True):
             for name in sorted({name for row in self.rows for name in row if name.startswith(prefixes)}):
                 curve = {row["step"]: row[name] for row in self.rows if name in row}
@@ -41,8 +44,7 @@ class RunLog:
                 axes.plot(curve.keys(), curve.values(), label=name, marker=marker)
                 axes.legend()
             axes.set(title=title, xlabel="step", ylim=(0, None))
-        with atomic_path(self.run / run_folder.CURVES, durable=False) as temporary:
-            figure.savefig(temporary, format="png")
+        write_atomically(self.run / run_folder.CURVES, png_bytes(figure), durable=False)
 
     def close(self) -> None:
         if self.board:

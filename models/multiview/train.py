@@ -124,7 +124,10 @@ class MultiViewTraining(TrainingRequest):
         with self.claim(folder, settings):
             self.processes.barrier()
             schedule = self.recipe.schedule(stage)
-            trainer = Trainer(task, schedule, self.device, folder, {"settings": settings}, self.processes)
+            header = {"settings": settings}
+            trainer = Trainer(
+                task, schedule, self.device, folder, header, self.processes, self.shards.folder.name
+            )
             self.reporter.say(f"{folder}: from step {trainer.step} of {trainer.schedule.steps}")
             result = trainer.fit(self.limits.share(TIME_SHARES[stage]), self.reporter)
         self.processes.barrier()

@@ -3,6 +3,9 @@
 These functions are ONNX Script. They are not run, but translated into ONNX operators.
 """
 
+# ONNX Script turns numbers and lists into tensors, which its own type hints do not allow.
+# mypy: ignore-errors
+
 import math
 from collections.abc import Sequence
 

@@ -146,7 +146,8 @@ class SingleViewTraining(TrainingRequest):
         }
         with self.claim(folder, header["settings"]):
             task = CountingTask(network, split, recipe, self.device, self.workers, self.processes)
-            trainer = Trainer(task, recipe, self.device, folder, header, self.processes)
+            data_name = ", ".join(self.shards.settings.get("sets", [self.shards.folder.name]))
+            trainer = Trainer(task, recipe, self.device, folder, header, self.processes, data_name)
             task.fitted_steps = lambda: trainer.schedule.steps
             self._announce(split, trainer)
             baselines = baseline_errors(split, self.start)
