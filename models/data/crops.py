@@ -66,7 +66,7 @@ class Window:
         left, top = self.corner_xy
         height, width = self.source_hw
         x, y = points_xy.T
-        rows = np.flatnonzero((y >= top) & (y < top + height) & (x >= left) & (x < left + width))
+        (rows,) = ((y >= top) & (y < top + height) & (x >= left) & (x < left + width)).nonzero()
         moved_xy = (points_xy[rows] - self.corner_xy) * (self.zoom, self.shape_hw[0] / height)
         if self.flip:
             moved_xy[:, 0] = self.shape_hw[1] - moved_xy[:, 0]
@@ -75,7 +75,7 @@ class Window:
 
 def random_zoom(recipe: BaseRecipe, random: np.random.Generator) -> float:
     """Resampling blurs, so a recipe may leave some pictures as they are."""
-    return recipe.max_zoom ** random.uniform(-1, 1) if random.random() < recipe.zoom_share else 1.0
+    return recipe.max_zoom ** (2 * random.random() - 1) if random.random() < recipe.zoom_share else 1.0
 
 
 def random_window(
@@ -89,9 +89,12 @@ def random_window(
     height, width = shape_hw
     source_px = round(side_px / random_zoom(recipe, random))
     if len(points_xy) and random.random() < recipe.head_crop_share:
-        left, top = points_xy[random.integers(len(points_xy))] - source_px * random.random(2)
+        x, y = points_xy[random.integers(len(points_xy))].tolist()
+        left = x - source_px * random.random()
+        top = y - source_px * random.random()
     else:  # Overshooting and clamping covers the borders as often as the middle.
-        left, top = random.random(2) * (width, height) - source_px / 2
+        left = width * random.random() - source_px / 2
+        top = height * random.random() - source_px / 2
     corner_xy = (int(max(min(left, width - source_px), 0)), int(max(min(top, height - source_px), 0)))
     return Window(corner_xy, (source_px, source_px), (side_px, side_px), flip=random.random() < 0.5)
 
@@ -133,6 +136,6 @@ def collate_crops(crops: Sequence[Crop]) -> Crops:
     for index, crop in enumerate(crops):
         points_xy[index, : len(crop.points_xy)] = crop.points_xy
         head_sizes[index, : len(crop.points_xy)] = crop.head_sizes
-    images = np.stack([crop.image for crop in crops])
-    bands = np.stack([crop.bands for crop in crops])
+    images = np.array([crop.image for crop in crops])
+    bands = np.array([crop.bands for crop in crops])
     return Crops(*map(torch.from_numpy, (images, bands, points_xy, head_sizes)))

@@ -101,8 +101,8 @@ class CropBatches:
         steps_by_photo = np.array_split(random.permutation(self.steps_per_round), self.photos_per_place)
         for draw, steps in enumerate(steps_by_photo, start=place * self.photos_per_place):
             sample, rgb = self.photos.draw(draw)
-            noise_corners = random.integers(self.side_px, size=(len(steps), 2))
-            for step, (top, left) in zip(steps, noise_corners, strict=True):
+            noise_corners = random.integers(self.side_px, size=(len(steps), 2)).tolist()
+            for step, (top, left) in zip(steps.tolist(), noise_corners, strict=True):
                 window = random_window(sample.points_xy, sample.shape_hw, self.side_px, self.recipe, random)
                 crop = crops[step] = cut_crop(sample, rgb, window, settings, self.stride)
                 image = colour_jitter(crop.image, self.recipe.light_jitter, random)
