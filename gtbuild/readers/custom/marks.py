@@ -90,12 +90,19 @@ class Marks:
         """Some of the marks."""
         return replace(
             self,
-            points_xy=self.points_xy[rows],
-            sides_wh=self.sides_wh[rows],
+            points_xy=_rows_of(self.points_xy, rows),
+            sides_wh=_rows_of(self.sides_wh, rows),
             kinds=self.kinds[rows],
             classes=self.classes.at(rows),
             tracks=self.tracks.at(rows) if self.tracks else None,
         )
+
+
+def _rows_of(pairs: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+    """`pairs[rows]`. For indices into a large array, `take` is several times faster."""
+    if isinstance(rows, np.ndarray) and rows.dtype != bool and pairs.flags.c_contiguous:
+        return pairs.take(rows, axis=0)
+    return pairs[rows]
 
 
 @dataclass

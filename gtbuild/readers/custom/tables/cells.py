@@ -20,7 +20,7 @@ from gtbuild.readers.label_file import check_unpacked_size, open_text, read_byte
 TEXT_SUFFIXES = ("csv", "tsv", "txt")
 TABLE_SUFFIXES = (*TEXT_SUFFIXES, "xlsx", "xlsm", "xls", "ods")
 FIRST_BLOCK_CHARACTERS = 2**18  # It shows the layout. Most tables end within it.
-BLOCK_CHARACTERS = 2**20
+BLOCK_CHARACTERS = 2**22
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _LINES_FOR_THE_DELIMITER = 30
 _EXCEL_ROWS = 2**20
