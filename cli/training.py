@@ -9,7 +9,7 @@ import click
 
 from gtbuild.errors import GtbuildError
 from gtbuild_cli.console import Commands
-from gtbuild_cli.counting import evaluate
+from gtbuild_cli.evaluating import compare, evaluate
 from gtbuild_cli.exporting import export
 from gtbuild_cli.predicting import predict
 from gtbuild_cli.slurm_options import other_arguments, slurm_options, take_cluster
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 MULTI_VIEW_MODELS = ("wscf-mvcc", "wscf-mvcc-s")
 
 
-@click.group(cls=Commands, commands=[evaluate, export, predict])
+@click.group(cls=Commands, commands=[evaluate, compare, export, predict])
 def main() -> None:
     """Train, evaluate and run crowd counters on shards from `gtbuild`."""
 

@@ -24,14 +24,15 @@ def train(shards, epochs, counts_file):
     layers = []
     for channels, wider in [(3, 16), (16, 32), (32, 64)]:  # Three halvings make a stride of 8.
         layers += [nn.Conv2d(channels, wider, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
-    network = nn.Sequential(*layers, nn.Conv2d(64, 1, 3, padding=1), nn.Softplus(beta=10))
+    network = nn.Sequential(*layers, nn.Conv2d(64, 1, 3, padding=1), nn.Softplus())
     optimizer = torch.optim.Adam(network.parameters(), lr=1e-3)
     crops = CropDataset(shards, "train", crop_px=128, stride=8)
     val_photos = CropDataset(shards, "val", crop_px=None)
 
     for epoch in range(epochs):
         for batch in DataLoader(crops, batch_size=8, shuffle=True, collate_fn=collate):
-            loss = nn.functional.mse_loss(network(batch["image"]), batch["density"])
+            predicted = network(batch["image"])  # (8, 1, 16, 16) heads per cell
+            loss = nn.functional.poisson_nll_loss(predicted, batch["density"], log_input=False)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

@@ -31,6 +31,10 @@ def count_errors(predicted: ArrayLike, labelled: ArrayLike) -> dict[str, float |
     }
 
 
+def count_row(name: str, labelled: int, predicted: float) -> Row:
+    return {"name": name, "labelled": labelled, "predicted": predicted, "error": predicted - labelled}
+
+
 def column(rows: Sequence[Row], name: str) -> list[float]:
     return [row[name] for row in rows]
 
@@ -68,6 +72,10 @@ def game(
     density: np.ndarray, stride: int, shape_hw: tuple[int, int], points_xy: np.ndarray, level: int
 ) -> float:
     """GAME(level) of one image: absolute count errors, summed over a 2^level x 2^level grid."""
-    bins = 2**level
-    truth = np.histogram2d(points_xy[:, 1], points_xy[:, 0], bins, [(0, side) for side in shape_hw])[0]
-    return float(np.abs(rebin(density, stride, shape_hw, (bins, bins)) - truth).sum())
+    truth = heads_on_grid(points_xy, shape_hw, level)
+    return float(np.abs(rebin(density, stride, shape_hw, truth.shape) - truth).sum())
+
+
+def heads_on_grid(points_xy: np.ndarray, shape_hw: tuple[int, int], level: int) -> np.ndarray:
+    """How many of some (N, 2) points lie in each cell of GAME's grid."""
+    return np.histogram2d(points_xy[:, 1], points_xy[:, 0], 2**level, [(0, side) for side in shape_hw])[0]

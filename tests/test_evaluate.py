@@ -12,6 +12,7 @@ from gtbuild import density_map, open_shards
 from gtbuild.shards.copies import PhotoIdentity
 from gtbuild_models.counter import Counter
 from gtbuild_models.data.leaks import find_seen
+from gtbuild_models.engine import run_folder
 from gtbuild_models.metrics import count_errors, errors_by_crowd_size, game
 
 
@@ -140,3 +141,39 @@ def test_frames_of_one_sequence_are_not_copies_but_a_resaved_frame_is():
     assert find_seen(frames, [frame(1, "file 1", "renamed")]) == {1}
     assert find_seen(frames, [frame(2, "resaved", "gate")]) == {2}
     assert find_seen(frames, [frame(3, "resaved", None)]) == {3}
+
+
+def test_a_run_is_scored_on_other_sets_without_the_photos_that_it_has_seen(tmp_path):
+    run = tmp_path / "run"
+    train(build_set(tmp_path / "a", train=[5, 10, 20]), run)
+    folds = build_set(tmp_path / "b", dataset="ucfcc50", train=range(1, 11))
+    assert "2 of the test photos" in cli("evaluate", run, "--data", folds, fails=True).stderr
+    assert "8 of 10" in cli("evaluate", run, "--data", folds, "--skip-seen").stdout.splitlines()[1]
+    result = scores(run, folds, "--skip-seen")
+    assert (result["skipped_as_seen"], result["folds"]) == (["5.jpg", "10.jpg"], [])
+    assert sorted(int(row["labelled"]) for row in table(run, "test-unseen")) == [1, 2, 3, 4, 6, 7, 8, 9]
+    unsplit = scores(run, build_set(tmp_path / "c", train=[3, 4]))
+    assert (unsplit["split"], unsplit["images"]) == ("all", 2)
+    own = ("--data", tmp_path / "a/shards", "--split", "all", "--skip-seen")
+    assert "on all 3 photos" in cli("evaluate", run, *own, fails=True).stderr
+
+
+def test_the_note_on_resizing_needs_a_photo_that_would_differ(tmp_path):
+    run = tmp_path / "run"
+    train(build_set(tmp_path / "a", "--max-long-side", 100, train=[5, 10]), run)
+    for side, expected in [(500, False), (50, True)]:
+        other = build_set(tmp_path / str(side), "--max-long-side", side, test=[7])
+        assert ("resized otherwise" in cli("evaluate", run, "--data", other).stderr) == expected
+
+
+def test_the_ready_model_is_scored_without_a_write(tmp_path, monkeypatch):
+    shards = build_set(tmp_path, train=[5, 10], test=[7])
+    train(shards, tmp_path / "package")
+    monkeypatch.setattr(run_folder, "PRETRAINED_FILE", tmp_path / "package/model.safetensors")
+    monkeypatch.chdir(tmp_path)
+    before = set(tmp_path.rglob("*"))
+    for name in ("pretrained", run_folder.PRETRAINED_FILE):
+        assert "Give --out" in cli("evaluate", name, "--data", shards).stderr
+    assert set(tmp_path.rglob("*")) == before
+    cli("evaluate", "pretrained", "--data", shards, "--out", "scores")
+    assert (tmp_path / "scores/shards-test.png").exists()

@@ -24,9 +24,9 @@ def describe_samples(**splits: Iterable[Sample]) -> dict[str, Any]:
 
 
 def learned_samples(header: Mapping[str, Any], scored_split: str) -> dict[str, str]:
-    """Names and fingerprints of what a model may not be scored on. Validation taints only a test score."""
+    """Names and fingerprints of what a model may not be scored on. Validation taints a test score."""
     samples = header["samples"]
-    return dict(samples["train"] | (samples["val"] if scored_split == "test" else {}))
+    return dict(samples["train"] | (samples["val"] if scored_split in ("test", "all") else {}))
 
 
 def learned_photos(header: Mapping[str, Any], scored_split: str) -> list[PhotoIdentity]:
@@ -68,5 +68,5 @@ def refuse_seen(names: Sequence[str], scored: str) -> None:
     if names:
         raise GtbuildError(
             f"was trained or validated on {len(names)} of the {scored} ({some_of(names)}). "
-            "Score it on others, or give --allow-seen."
+            "Give --skip-seen to score the others, or --allow-seen to score them all."
         )

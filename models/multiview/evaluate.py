@@ -13,31 +13,39 @@ from gtbuild.shards.copies import PhotoIdentity
 from gtbuild.shards.frames import Frame
 from gtbuild.shards.reader import Shards, open_shards
 from gtbuild_models.data.frame_splits import moments_of
-from gtbuild_models.data.leaks import find_seen, learned_samples, refuse_seen
+from gtbuild_models.data.leaks import find_seen, learned_samples
 from gtbuild_models.data.splits import Subset
-from gtbuild_models.engine.reporting import Reporter
+from gtbuild_models.evaluation import (
+    Evaluation,
+    ScoringRequest,
+    described,
+    samples_of_split,
+    score_all,
+    split_for_strangers,
+)
 from gtbuild_models.metrics import Row, column, count_errors, errors_by_crowd_size, summarise
 from gtbuild_models.multiview.homography_stage import transfer_errors_px
 from gtbuild_models.multiview.network import MapCache
 from gtbuild_models.multiview.scene_counter import SceneCounter
 from gtbuild_models.multiview.views import picture_of
-from gtbuild_models.single_view.evaluate import Evaluation, samples_of_split, score_all
 
 BASELINES = ("sum", "constant", "field_of_view")
 _CACHE_BYTES = 1 << 28  # Only one moment's views are ever needed again.
 
 
-def evaluate(
-    run: Path, shards: Shards, split: str, device: str, allow_seen: bool, reporter: Reporter
-) -> Evaluation:
-    counter = SceneCounter.load(run, device)
+def evaluate(run: Path, shards: Shards, request: ScoringRequest) -> Evaluation:
+    reporter = request.reporter
+    split = split_for_strangers(shards, request)
+    counter = SceneCounter.load(run, request.device)
     with blaming(run, "a model"):
         held_out = counter.header["samples"]["val"]
         frames = samples_of_split(shards, [_role_of(frame, held_out) for frame in shards], split)
         seen = _seen_in_training(counter, frames, split)
-        if not allow_seen:
-            refuse_seen(seen, f"{split} frames in {shards.folder}")
+        request.check_seen(seen, len(moments_of(frames)), described(shards, split))
         constant = float(counter.header["constant"])
+    split_size = len(frames)
+    if request.skip_seen:
+        frames = Subset(shards, [index for index in frames.indices if shards[index].frame_name not in seen])
     if tuple(shards.settings["shape_hw"]) != counter.shape_hw:
         reporter.say(
             f"These shards have another size than the run's {counter.shape_hw[1]} x {counter.shape_hw[0]}. "
@@ -50,12 +58,13 @@ def evaluate(
     summary = {
         "split": split,
         "frames": len(rows),
+        "split_size": split_size,
         **summarise(rows),
         "baselines": {name: count_errors(column(rows, name), column(rows, "labelled")) for name in BASELINES},
         "view_mae": fmean(view_errors),
         "homography_error_px": fmean(transfer_errors) if transfer_errors else None,
         "by_crowd_size": errors_by_crowd_size(rows),
-        "seen_in_training": seen,
+        **request.seen_entries(seen),
     }
     return Evaluation(rows, summary)
 
