@@ -141,7 +141,7 @@ def test_a_failed_download_is_an_error(monkeypatch):
 def test_real_pretrained_weights_load():
     network = create_network("resnet18")
     try:
-        network.start_from("auto", frozen_blocks=1, resuming=False)
+        network.start_from("auto", frozen_blocks=1, has_weights=False)
     except GtbuildError as error:
         if "downloading" not in str(error):
             raise

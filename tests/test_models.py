@@ -51,7 +51,10 @@ def test_gradients_reach_every_parameter_and_one_batch_is_learned(name):
     assert [key for key, value in network.named_parameters() if not value.grad.any()] == []
 
     network.zero_grad()
-    network.backbone.requires_grad_(False)  # Only to keep the test short.
+    # The backbone's maps are computed once, to keep the test short, and scaled as pretrained ones are.
+    network.backbone.requires_grad_(False)
+    levels = [level / level.std() for level in network.backbone_levels(images)]
+    network.backbone_levels = lambda _images: list(levels)
     optimizer = Optimizer(network, recipe, device)
     for number in range(recipe.steps):
         optimizer.step(step().losses["loss"], recipe.lr_factor(number))
