@@ -1,6 +1,6 @@
 """Time `cli predict` as users run it: the ready model against csrnet, whole command, on one core.
 
-    python benchmarks/predict_speed.py FOLDER [--run RUN] [--photos 60]
+    python benchmarks/predict_speed.py FOLDER [--run RUN] [--photos 50]
 
 It takes the first photos of FOLDER, such as ShanghaiTech A's test photos. csrnet has random weights, which
 take as long as trained ones. Then it counts frames of 640 x 480 from a video made of those photos, in the
@@ -83,7 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--run", type=Path, default=Path("pretrained"))
-    parser.add_argument("--photos", type=int, default=60)
+    parser.add_argument("--photos", type=int, default=50)
     parser.add_argument("--frames", type=int, default=FRAMES)
     options = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
