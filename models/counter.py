@@ -18,7 +18,7 @@ from gtbuild_models.engine.device import Device, pick_device
 from gtbuild_models.engine.recipe import AUTO
 from gtbuild_models.engine.run_folder import open_model
 from gtbuild_models.heads import FoundHeads, pick_heads
-from gtbuild_models.networks import create_network, create_network_for_counting
+from gtbuild_models.networks import create_network
 from gtbuild_models.padding import padded
 from gtbuild_models.rebinning import rebin
 
@@ -86,17 +86,17 @@ class Counter:
     ) -> "Counter":
         """Load a run folder's model, or a model file.
 
-        `fp32` turns mixed precision off. `as_trained` builds the very network that training does, also
-        where an equal one would load sooner.
+        `fp32` turns mixed precision off. `as_trained` leaves out what only makes torch faster.
         """
-        create = create_network if as_trained else create_network_for_counting
         with open_model(run, SCALE_MAPS) as model:
             settings = model.header["settings"]
-            network = create(settings["model"], settings["recipe"].get("backbone", AUTO))
+            network = create_network(settings["model"], settings["recipe"].get("backbone", AUTO))
             model.load_into(network)
             _resizing(model.header)  # A header that lacks it is refused here, by the file's name.
         chosen = pick_device(device, fp32 or model.header.get("fp32", False))
         chosen.place(network)
+        if not as_trained:
+            chosen.speed_up_counting(network)
         return cls(network, chosen, model.header)
 
     @property

@@ -22,14 +22,12 @@ def model(tmp_path_factory):
     return save_model(path, "sizenet-small", network=network)
 
 
-@pytest.mark.parametrize("fp32", [True, False])
-def test_the_backbone_without_timm_gives_the_maps_of_timms(model, fp32):
+def test_the_faster_convolutions_give_the_same_maps(model):
     rgb = np.array(helpers.texture(0, (70, 100)))
-    quick = Counter.load(model, "cpu", fp32).predict_rgb(rgb)
-    usual = Counter.load(model, "cpu", fp32, as_trained=True).predict_rgb(rgb)
-    tolerance = 1e-4 if fp32 else 0.02
-    np.testing.assert_allclose(quick.cells, usual.cells, rtol=tolerance)
-    np.testing.assert_allclose(quick.proposals, usual.proposals, atol=10 * tolerance)
+    quick = Counter.load(model, "cpu", fp32=True).predict_rgb(rgb)
+    usual = Counter.load(model, "cpu", fp32=True, as_trained=True).predict_rgb(rgb)
+    np.testing.assert_allclose(quick.cells, usual.cells, rtol=1e-4)
+    np.testing.assert_allclose(quick.proposals, usual.proposals, atol=1e-3)
 
 
 def test_counting_photos_needs_no_slow_import_and_no_network(model, tmp_path):
@@ -38,7 +36,7 @@ def test_counting_photos_needs_no_slow_import_and_no_network(model, tmp_path):
         "import sys\n"
         "sys.addaudithook(lambda event, _: event == 'socket.connect' and sys.exit('it used the network'))\n"
         "from gtbuild_cli.training import main; main(standalone_mode=False)\n"
-        "assert not {'timm', 'scipy', 'numba', 'h5py', 'matplotlib'} & sys.modules.keys()"
+        "assert not {'scipy', 'numba', 'h5py', 'matplotlib'} & sys.modules.keys()"
     )
     words = [sys.executable, "-c", code, "predict", model, photo, "--out", tmp_path]
     assert subprocess.check_output(words).startswith(b"a.jpg\t")

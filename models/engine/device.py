@@ -39,6 +39,17 @@ class Device:
     def place(self, network: nn.Module) -> None:
         network.to(self.where, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    def speed_up_counting(self, network: nn.Module) -> None:
+        """Make torch use oneDNN for 1 x 1 convolutions on a CPU in float32, where that is twice as fast.
+
+        With one thread it does so only for dilated ones. Dilation changes nothing else for a 1 x 1 kernel.
+        """
+        if self.is_cuda or self.dtype != torch.float32:
+            return
+        for module in network.modules():
+            if isinstance(module, nn.Conv2d) and module.kernel_size == (1, 1):
+                module.dilation = (2, 2)
+
     def put(self, tensors: Tensors) -> Tensors:
         """Copy a tensor, or tuples and lists of tensors, to the device without waiting for it."""
         return tree_map_only(Tensor, self._put_tensor, tensors)

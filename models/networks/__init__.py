@@ -12,7 +12,6 @@ from gtbuild_models.networks.dm_count import DmCount
 from gtbuild_models.networks.light_counter import LightCounter
 from gtbuild_models.networks.mbttbf import BOTTOM_TOP, TOP_BOTTOM, Baseline, Concatenated, Mbttbf, MultiScale
 from gtbuild_models.networks.mbttbf_blocks import ConcatBlock, Scfb
-from gtbuild_models.networks.quick_convnext import QuickConvNext
 from gtbuild_models.networks.sizenet import CONVNEXT_ATTO, SizeNet
 
 # Each is called without arguments, or with `backbone=` and the name of a timm model.
@@ -42,10 +41,3 @@ def create_network(name: str, backbone: str = AUTO) -> DensityNetwork:
     if name not in NETWORKS:
         raise GtbuildError(f"There is no model {name!r}. Choose from: {', '.join(NETWORKS)}.")
     return NETWORKS[name]() if backbone == AUTO else NETWORKS[name](backbone=backbone)
-
-
-def create_network_for_counting(name: str, backbone: str = AUTO) -> DensityNetwork:
-    """Like `create_network`, for saved weights that will not be trained further. It may be made sooner."""
-    if name == "sizenet-small" and backbone in (AUTO, CONVNEXT_ATTO):
-        return NETWORKS[name](backbone=QuickConvNext())
-    return create_network(name, backbone)

@@ -22,12 +22,9 @@ class SizeNet(DensityNetwork):
     stride = 4
 
     def __init__(
-        self,
-        backbone: str | Backbone = CONVNEXT_TINY,
-        strides: Sequence[int] = (4, 8, 16),
-        channels: int = 64,
+        self, backbone: str = CONVNEXT_TINY, strides: Sequence[int] = (4, 8, 16), channels: int = 64
     ) -> None:
-        super().__init__(Backbone(backbone, strides) if isinstance(backbone, str) else backbone)
+        super().__init__(Backbone(backbone, strides))
         # The levels of a pretrained backbone have very different magnitudes, so each is normalised first.
         self.laterals = nn.ModuleList(
             nn.Sequential(ChannelNorm(level_channels), nn.Conv2d(level_channels, channels, 1))
