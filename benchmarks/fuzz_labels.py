@@ -31,6 +31,7 @@ from PIL import Image
 from scipy.io import savemat
 
 from gtbuild.errors import GtbuildError
+from gtbuild.jobs.lockstep import run_alone
 from gtbuild.options import Options
 from gtbuild.pipelines.make_job import make_job
 
@@ -188,7 +189,7 @@ def outcome(options, root):
     try:
         job = make_job(Options(**{"command": "scale-maps", **options, "root": str(root)}), root)
         for unit in job.units:
-            for record in job.builder.build(unit.source).records.values():
+            for record in run_alone(job.builder.steps(unit.source)).records.values():
                 assert np.isfinite(record.get("bands", 0)).all()
                 assert np.isfinite(record.get("homographies", 0)).all()
     except GtbuildError:

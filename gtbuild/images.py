@@ -3,7 +3,7 @@
 import io
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 import cv2
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image
 
 from gtbuild.errors import GtbuildError, blaming
@@ -54,9 +55,17 @@ class Photo:
     def rgb(self) -> np.ndarray:
         return self._decode(self.shape_hw, "RGB")
 
+    @property
+    def is_decoded(self) -> bool:
+        return "rgb" in vars(self)
+
+    def forget_pixels(self) -> None:
+        """Free their memory. They are decoded again if needed."""
+        vars(self).pop("rgb", None)
+
     def grey_thumbnail(self, side: int) -> np.ndarray:
         """A square thumbnail. Without decoded pixels at hand, it takes the cheapest pass over the file."""
-        if "rgb" not in vars(self) and self.shape_hw == self.original_shape_hw:
+        if not self.is_decoded and self.shape_hw == self.original_shape_hw:
             return self._decode((side, side), "L")
         return resize(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY), (side, side))
 
@@ -211,6 +220,10 @@ def _turned(shape_hw: tuple[int, int], orientation: int) -> tuple[int, int]:
 
 def _pixels(image: Image.Image, mode: str, data: bytes) -> np.ndarray:
     """Decode to 8 bits in Pillow's mode "RGB" or "L"."""
+    if image.format == "JPEG" and image.mode in ("RGB", "L"):
+        # The same pixels as Pillow's, in half the time. It refuses any blemish, and Pillow then judges that.
+        with suppress(ValueError):
+            return _jpeg_pixels(data, mode, (image.height, image.width))
     if image.mode == "F":
         raise GtbuildError("holds floating-point pixels of unknown range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # Pillow would clip deep grey to white.
@@ -221,6 +234,14 @@ def _pixels(image: Image.Image, mode: str, data: bytes) -> np.ndarray:
         if bgr is not None and bgr.dtype == np.uint16 and bgr.shape[:2] == (image.height, image.width):
             image = Image.fromarray(_to_8_bits(bgr[..., 2::-1]))
     return np.array(image if image.mode == mode else image.convert(mode))
+
+
+def _jpeg_pixels(data: bytes, mode: str, shape_hw: tuple[int, int]) -> np.ndarray:
+    """`shape_hw` is the picture's, or the half, quarter or eighth of it that Pillow's `draft` chose."""
+    height, width = shape_hw
+    if mode == "L":
+        return simplejpeg.decode_jpeg(data, "GRAY", min_height=height, min_width=width)[..., 0]
+    return simplejpeg.decode_jpeg(data, "RGB", min_height=height, min_width=width)
 
 
 def _to_8_bits(pixels: np.ndarray) -> np.ndarray:

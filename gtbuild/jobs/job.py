@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild.files import digest
+from gtbuild.jobs.lockstep import Steps
 from gtbuild.manifest import Manifest
 from gtbuild.records import Skipped
 from gtbuild.shards.schema import Entry, Json
@@ -38,7 +39,7 @@ class EntryBuilder(Generic[Source]):
     kind: str
     settings: Json  # Users' choices: a change is refused without --overwrite.
     algorithm: str  # Our versions: a change makes shards stale.
-    build: Callable[[Source], Entry]
+    steps: Callable[[Source], Steps[Entry]]
 
     def digest(self) -> str:
         return digest([self.kind, self.settings, self.algorithm])

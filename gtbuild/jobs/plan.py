@@ -42,8 +42,13 @@ class Shard:
         return f"{self.slot}-{self.version}.h5"
 
     def cost(self) -> int:
-        """The work of building it, in bytes of input. Never 0, so that free shards are shared out too."""
-        return 1 + sum(_file_size(path) + _OVERHEAD_BYTES for unit in self.units for path in unit.files)
+        """Never 0, so that free shards are shared out too."""
+        return 1 + sum(map(unit_cost, self.units))
+
+
+def unit_cost(unit: Unit) -> int:
+    """The work of building a unit, in bytes of input."""
+    return sum(_file_size(path) + _OVERHEAD_BYTES for path in unit.files)
 
 
 def slot_of(file_name: str) -> str | None:

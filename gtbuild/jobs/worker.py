@@ -1,6 +1,6 @@
 """Building one shard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +9,14 @@ from gtbuild.errors import GtbuildError
 from gtbuild.files import digest
 from gtbuild.jobs import inputs
 from gtbuild.jobs.job import EntryBuilder, Source, Unit
-from gtbuild.jobs.plan import PARTIAL_SUFFIX, Shard
+from gtbuild.jobs.lockstep import Steps, in_lockstep
+from gtbuild.jobs.plan import PARTIAL_SUFFIX, Shard, unit_cost
 from gtbuild.shards.schema import Entry, Json, split_to_stored
 from gtbuild.shards.shard_file import StoredEntry, read_entries
 from gtbuild.shards.writer import ShardWriter
+
+# Units that are built together have their input files in memory together.
+_LOCKSTEP_INPUT_BYTES = 2**23
 
 
 @dataclass(frozen=True)
@@ -43,14 +47,18 @@ def build_shard(builder: EntryBuilder, shard: Shard, folder: Path, earlier_files
         with suppress(GtbuildError):
             earlier |= {entry.facts["key"]: entry for entry in read_entries(folder / name)}
 
+    stored = {unit.name: earlier.get(_key(builder, unit)) for unit in shard.units}
+    # A reused entry would wait for the others with its maps in memory, so then each unit goes alone.
+    group_bytes = 0 if any(stored.values()) else _LOCKSTEP_INPUT_BYTES
     writer = ShardWriter(builder.kind, builder.settings)
     failures = {}
-    for unit in shard.units:
-        try:
-            reused = _still_valid(earlier.get(_key(builder, unit)), unit)
-            writer.add(reused or build_entry(builder, unit))
-        except GtbuildError as error:
-            failures[unit.name] = str(error)
+    for units in _groups(shard.units, group_bytes):
+        tasks = [_entry_or_refusal(builder, unit, stored[unit.name]) for unit in units]
+        for unit, result in zip(units, in_lockstep(tasks), strict=True):
+            if isinstance(result, Entry):
+                writer.add(result)
+            else:
+                failures[unit.name] = result
 
     partial = folder / (shard.file + PARTIAL_SUFFIX)
     if not failures:
@@ -61,10 +69,33 @@ def build_shard(builder: EntryBuilder, shard: Shard, folder: Path, earlier_files
     return Outcome(writer.entries, failures)
 
 
-def build_entry(builder: EntryBuilder[Source], unit: Unit[Source]) -> Entry:
+def _groups(units: Sequence[Unit], most_bytes: int) -> Iterator[list[Unit]]:
+    """Cut the units into runs of at most this much input, or of one unit."""
+    group: list[Unit] = []
+    group_bytes = 0
+    for unit in units:
+        unit_bytes = unit_cost(unit)
+        if group and group_bytes + unit_bytes >= most_bytes:
+            yield group
+            group = []
+            group_bytes = 0
+        group.append(unit)
+        group_bytes += unit_bytes
+    yield group
+
+
+def _entry_or_refusal(builder: EntryBuilder, unit: Unit, stored: StoredEntry | None) -> Steps[Entry | str]:
+    try:
+        return _still_valid(stored, unit) or (yield from entry_steps(builder, unit))
+    except GtbuildError as error:
+        return str(error)
+
+
+def entry_steps(builder: EntryBuilder[Source], unit: Unit[Source]) -> Steps[Entry]:
     """A unit's entry, with the facts that later tell whether it is stale."""
     signatures = [inputs.signature(path) for path in unit.files]
-    entry = builder.build(unit.source)
+    yield
+    entry = yield from builder.steps(unit.source)
     facts = {
         "name": unit.name,
         "split": split_to_stored(unit.split),

@@ -10,6 +10,7 @@ from gtbuild.density import DEFAULT_SIGMA_RATIO
 from gtbuild.errors import GtbuildError
 from gtbuild.files import digest
 from gtbuild.jobs.job import EntryBuilder, Job, Unit, resolve_names
+from gtbuild.jobs.lockstep import as_one_step
 from gtbuild.manifest import HOMOGRAPHIES, Manifest
 from gtbuild.options import Options
 from gtbuild.pipelines.frame_entry import ViewSettings, build_frame
@@ -50,7 +51,7 @@ def homographies_job(manifest: Manifest, root: Path, options: Options) -> Job[Vi
         kind=HOMOGRAPHIES,
         settings=asdict(settings),
         algorithm=f"views {ALGORITHM_VERSION}",
-        build=partial(_build, manifest, settings),
+        steps=partial(as_one_step, _build, manifest, settings),
     )
     return Job(builder, scene_units + frame_units, excluded, search.skipped, search.manifest, search.remarks)
 

@@ -12,6 +12,7 @@ from gtbuild.errors import GtbuildError, naming
 from gtbuild.fingerprint import THUMBNAIL_SIDE, fingerprint
 from gtbuild.images import Photo, load_photo
 from gtbuild.jobs.job import EntryBuilder, Job, Unit, resolve_names
+from gtbuild.jobs.lockstep import Steps
 from gtbuild.manifest import SCALE_MAPS, Manifest
 from gtbuild.options import Options
 from gtbuild.pipelines.heads import Heads, place_heads
@@ -55,22 +56,31 @@ def scale_maps_job(manifest: Manifest, root: Path, options: Options) -> Job[Phot
         kind=SCALE_MAPS,
         settings=asdict(settings),
         algorithm=f"maps {ALGORITHM_VERSION}, sizes {scale.ALGORITHM_VERSION}",
-        build=partial(build_photo, manifest, settings),
+        steps=partial(build_photo, manifest, settings),
     )
     units = [_unit(photo) for photo in photos]
     excluded = resolve_names((photo.name for photo in photos), options.exclude)
     return Job(builder, units, excluded, skipped, manifest, remarks)
 
 
-def build_photo(manifest: Manifest, settings: PhotoSettings, source: PhotoSource) -> Entry:
+def build_photo(manifest: Manifest, settings: PhotoSettings, source: PhotoSource) -> Steps[Entry]:
+    """Each `yield` lets the shard's other photos take the same step, which is faster."""
     labels = read_labels(source, manifest.format)
+    yield
     photo = load_photo(source.image_file, settings.max_long_side, settings.short_side)
+    yield
     with naming(source.label_file or source.image_file):
         heads = place_heads(labels, photo, manifest)
         if settings.scale == "boxes" and heads.box_sizes is None and len(heads.points_xy):
             raise GtbuildError("has no box for each head, which --scale boxes needs; use --scale mrf")
-
+    yield
     sizes_px = _head_sizes(photo, heads, settings.scale).astype(np.float32)
+    if not photo.is_decoded:
+        yield
+    image = np.frombuffer(photo.encoded(), np.uint8)
+    thumbnail = photo.grey_thumbnail(THUMBNAIL_SIDE)
+    photo.forget_pixels()
+    yield
     if settings.sigma_px:
         sigmas_px = np.full_like(sizes_px, settings.sigma_px)
     else:
@@ -79,26 +89,26 @@ def build_photo(manifest: Manifest, settings: PhotoSettings, source: PhotoSource
         band_index = assign_bands(sizes_px, settings.band_edges)
     else:
         band_index = quarter_bands(sizes_px)
-
-    record = {
-        "image": np.frombuffer(photo.encoded(), np.uint8),
-        "points_xy": heads.points_xy,
-        "head_sizes": sizes_px,
-        "sigmas_px": sigmas_px,
-        "band_index": band_index,
-        "bands": band_maps(heads.points_xy, sigmas_px, band_index, photo.shape_hw, settings.stride),
-    }
     facts = {
         "fold": source.fold,
         "shape_hw": photo.shape_hw,
         "original_shape_hw": photo.original_shape_hw,
         "count": len(sizes_px),
         "labelled_count": len(labels.points_xy),
-        "fingerprint": fingerprint(photo.grey_thumbnail(THUMBNAIL_SIDE)).hex(),
+        "fingerprint": fingerprint(thumbnail).hex(),
         "tally": _tally(heads, band_index, settings),
     }
     if source.sequence is not None:
         facts["sequence"] = source.sequence
+    yield
+    record = {
+        "image": image,
+        "points_xy": heads.points_xy,
+        "head_sizes": sizes_px,
+        "sigmas_px": sigmas_px,
+        "band_index": band_index,
+        "bands": band_maps(heads.points_xy, sigmas_px, band_index, photo.shape_hw, settings.stride),
+    }
     return Entry(facts, {PHOTO_RECORD: record})
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from gtbuild.errors import GtbuildError
 from gtbuild.jobs.job import EntryBuilder, Job, Unit
 from gtbuild.jobs.local import in_parallel
+from gtbuild.jobs.lockstep import run_alone
 from gtbuild.jobs.plan import costliest_first, plan_shards
-from gtbuild.jobs.worker import build_entry
+from gtbuild.jobs.worker import entry_steps
 from gtbuild.shards.schema import PHOTO_RECORD, Json
 
 SIZE_EDGES_PX = 2.0 ** np.arange(0, 10.25, 0.25)  # From 1 to 1024 px, four bins to each doubling.
@@ -42,7 +43,7 @@ def _survey_units(builder: EntryBuilder, units: Sequence[Unit]) -> Survey:
     part = Survey()
     for unit in units:
         try:
-            entry = build_entry(builder, unit)
+            entry = run_alone(entry_steps(builder, unit))
         except GtbuildError as error:
             part.errors[unit.name] = str(error)
             continue
