@@ -20,7 +20,7 @@ from gtbuild.errors import GtbuildError
 from gtbuild_cli import trainer_options
 from gtbuild_models import loop
 from gtbuild_models.counter import Counter
-from gtbuild_models.engine import checkpoint, limits, run_folder
+from gtbuild_models.engine import checkpoint, limits, plots, run_folder, run_log
 from gtbuild_models.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from gtbuild_models.engine.device import Device, pick_device
 from gtbuild_models.engine.optimizer import Optimizer
@@ -64,7 +64,8 @@ def state_step(run):
     return load_checkpoint(run / run_folder.STATE).header["step"]
 
 
-def test_a_run_leaves_its_model_settings_and_logs(shards, run):
+def test_a_run_leaves_its_model_settings_and_logs(shards, run, monkeypatch):
+    monkeypatch.setattr(run_log, "png_bytes", plots.png_bytes)
     assert "trained 4 of 4 steps" in train(shards, run, "--seed", 7).stdout
     assert json.loads((run / "settings.json").read_text())["recipe"]["seed"] == 7
     rows = list(csv.DictReader((run / "log.csv").open()))
