@@ -14,6 +14,7 @@ from test_training_support import Tiny, build_set, build_shards, cli, tiny_model
 from gtbuild import open_shards
 from gtbuild_models.networks import NETWORKS
 from gtbuild_models.networks.sizenet import ProposalHead
+from gtbuild_models.scoring.prediction_file import read_predictions
 
 EXAMPLE = Path(__file__).parents[1] / "examples/train_own_network.py"
 
@@ -115,6 +116,17 @@ def test_a_workbook(shards, tmp_path):
 )
 def test_no_row_is_dropped_in_silence(shards, tmp_path, rows, message):
     assert message in refusal("\n".join(["name,count", *rows.split()]), shards, tmp_path)
+
+
+def test_a_first_row_is_not_taken_for_a_header(shards, tmp_path):
+    assert "not in these shards: cat" in refusal(
+        "cat,4\nimg_0001,1\nimg_0002,2\nimg_0003,3", shards, tmp_path
+    )
+
+
+def test_the_header_shows_the_separator(tmp_path):
+    table = helpers.write(tmp_path / "p.csv", "name,count\nframe 0001,7\nframe 0002,9")
+    assert read_predictions(table, "", bool).counts == {"frame 0001": 7, "frame 0002": 9}
 
 
 def test_unclear_columns_are_refused(shards, tmp_path):

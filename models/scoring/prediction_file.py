@@ -38,7 +38,7 @@ class PredictionFile:
 
 def read_predictions(path: Path, encoding: str, names_a_photo: Callable[[str], bool]) -> PredictionFile:
     with blaming(path, "a table"):
-        sheet = _only_sheet(open_sheets(str(path), encoding))
+        sheet = _only_sheet(open_sheets(str(path), encoding, lambda row: bool(_roles_in_header(row))))
         layout = _find_layout(sheet.rows, names_a_photo)
         table = read_table(sheet, layout)
         names = table.text("image")
@@ -69,19 +69,35 @@ def _only_sheet(sheets: list[Sheet]) -> Sheet:
 
 def _find_layout(rows: Rows, names_a_photo: Callable[[str], bool]) -> Layout:
     """The header is the first row that names the columns. Rows above it are titles."""
-    header: list[str] = []
-    for index, row in islice(((index, row) for index, row in enumerate(rows) if any(row)), _ROWS_BEFORE_DATA):
+    top = list(islice((index for index, row in enumerate(rows) if any(row)), _ROWS_BEFORE_DATA))
+    for position, index in enumerate(top):
+        row = rows[index]
         roles = _roles_in_header(row)
         if roles:
             return Layout(row, index + 1, roles, names_a_photo, width=len(row))
-        cells = list(filter(None, row))
-        has_numbers = any(as_number(cell) is not None for cell in cells[1:])
-        if has_numbers and (any(map(names_a_photo, cells)) or (header and len(cells) == len(header))):
-            roles = _roles_by_place(rows[index:], header)
-            return Layout(header, index, roles, names_a_photo, width=max(roles.values()) + 1)
-        if len(cells) > 1:
-            header = cells
+        if _has_numbers(row) and any(map(names_a_photo, filter(None, row))):
+            return _layout_by_place(rows, top[: position + 1], names_a_photo)
     raise GtbuildError(f"has no header such as {_HEADERS}, and no row that names a photo of these shards.")
+
+
+def _has_numbers(row: list[str]) -> bool:
+    return any(as_number(cell) is not None for cell in row[1:])
+
+
+def _layout_by_place(rows: Rows, top: list[int], names_a_photo: Callable[[str], bool]) -> Layout:
+    """For a table without a known header. `top` are its filled rows, down to the first that names a photo."""
+    start = top.pop()
+    width = sum(map(bool, rows[start]))
+    header: list[str] = []
+    for index in reversed(top):
+        if sum(map(bool, rows[index])) != width:
+            break
+        if not _has_numbers(rows[index]):
+            header = rows[index]
+            break
+        start = index  # It is data too, under a name that is unknown.
+    roles = _roles_by_place(rows[start:], header)
+    return Layout(header, start, roles, names_a_photo, width=max(roles.values()) + 1)
 
 
 def _roles_in_header(row: list[str]) -> Roles | None:

@@ -55,7 +55,7 @@ def latex(summary: Summary) -> str:
         r"\begin{table*}",
         r"\centering",
         rf"\caption{{{_latex_text(_caption(summary))}}}",
-        r"\resizebox{\textwidth}{!}{%",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
         r"\toprule",
         " & ".join(header) + r" \\",
@@ -72,7 +72,8 @@ def spreadsheet(summary: Summary) -> str:
     """Every number in a column of its own."""
     shared = {key: summary[key] for key in ("data", "split", unit_of(summary), "split_size")}
     rows = [
-        row | {"sources": "; ".join(row["sources"]), "seeds": len(row["sources"])} for row in summary["rows"]
+        row | {"sources": "; ".join(row["sources"]), "seeds": len(row["seeds"]) or None}
+        for row in summary["rows"]
     ]
     notes = {"notes": " ".join(summary["notes"])}
     return csv_bytes([{"name": row["name"]} | shared | notes | row for row in rows]).decode(errors="replace")

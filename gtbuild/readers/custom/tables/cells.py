@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -26,6 +26,7 @@ _LINES_FOR_THE_DELIMITER = 30
 _EXCEL_ROWS = 2**20
 
 Rows = list[list[str]]
+HeaderTest = Callable[[list[str]], bool]
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Sheet:
     blocks: Iterator[str] = field(default_factory=lambda: iter(()))
 
 
-def open_sheets(path: str, encoding: str) -> list[Sheet]:
+def open_sheets(path: str, encoding: str, is_header: HeaderTest = is_known_header) -> list[Sheet]:
     """The one sheet of a text file, or those of a workbook. A hidden sheet has no rows."""
     if suffix_of(path) in ("xls", "ods"):
         raise GtbuildError("is a kind of workbook that gtbuild does not read; save it as .xlsx or .csv")
@@ -50,7 +51,7 @@ def open_sheets(path: str, encoding: str) -> list[Sheet]:
         raise NotLabelsError("is not text in UTF-8; name its encoding, as in --encoding utf-16-le")
     lines = [line[:10_000] for line in text.splitlines() if line.strip()][:_LINES_FOR_THE_DELIMITER]
     present = [delimiter for delimiter in _DELIMITERS if delimiter in "".join(lines)] or [","]
-    delimiter = present[0] if len(present) == 1 else max(present, key=partial(_merit, lines))
+    delimiter = present[0] if len(present) == 1 else max(present, key=partial(_merit, lines, is_header))
     return [Sheet(split_rows(text, delimiter), "", delimiter, blocks)]
 
 
@@ -66,7 +67,7 @@ def _text_blocks(path: str, encoding: str) -> Iterator[str]:
             block = file.read(BLOCK_CHARACTERS)
 
 
-def _merit(lines: list[str], delimiter: str) -> tuple[int, int, int]:
+def _merit(lines: list[str], is_header: HeaderTest, delimiter: str) -> tuple[int, int, int]:
     """The right delimiter shows a header first. Else it puts most digits into numbers, with fewest cuts."""
     rows = [split_rows(line, delimiter)[0] if delimiter in line else [] for line in lines]
     rows = [row if len(row) > 1 else [] for row in rows]
@@ -74,7 +75,7 @@ def _merit(lines: list[str], delimiter: str) -> tuple[int, int, int]:
     digits = sum(map(str.isdigit, "".join(map("".join, numbers))))
     if not digits:  # In a header alone, any other delimiter beats the space.
         return -len(rows), 0, 0 if delimiter == " " else sum(map(bool, rows))
-    headers = (index for index, row in enumerate(rows) if row and not numbers[index] and is_known_header(row))
+    headers = (index for index, row in enumerate(rows) if row and not numbers[index] and is_header(row))
     return -next(headers, len(rows)), digits, -sum(bool(cell) for row in rows for cell in row)
 
 
