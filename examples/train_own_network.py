@@ -6,6 +6,7 @@ Usage: python examples/train_own_network.py SHARDS EPOCHS COUNTS.csv
 import csv
 import sys
 
+import timm
 import torch
 from torch import nn
 from torch.utils.data import DataLoader
@@ -20,12 +21,12 @@ def count_photos(network, photos):
             yield photo["name"], network(photo["image"][None]).sum().item(), photo["labelled_count"]
 
 
-def train(shards, epochs, counts_file):
-    layers = []
-    for channels, wider in [(3, 16), (16, 32), (32, 64)]:  # Three halvings make a stride of 8.
-        layers += [nn.Conv2d(channels, wider, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
-    network = nn.Sequential(*layers, nn.Conv2d(64, 1, 3, padding=1), nn.Softplus())
-    optimizer = torch.optim.Adam(network.parameters(), lr=1e-3)
+def train(shards, epochs, counts_file, pretrained=True):
+    resnet = timm.create_model("resnet18.a1_in1k", pretrained=pretrained)
+    backbone = list(resnet.children())[:6]  # Up to its second stage, which has a stride of 8.
+    head = [nn.Conv2d(128, 64, 3, padding=2, dilation=2), nn.ReLU(), nn.Conv2d(64, 1, 1), nn.Softplus()]
+    network = nn.Sequential(*backbone, *head).eval()  # Batch norm keeps its pretrained statistics.
+    optimizer = torch.optim.Adam(network.parameters(), lr=3e-4)
     crops = CropDataset(shards, "train", crop_px=128, stride=8)
     val_photos = CropDataset(shards, "val", crop_px=None)
 

@@ -186,7 +186,7 @@ def test_the_names_and_pixels_of_an_export(tmp_path, layout):
 def test_the_example_trains_a_network_whose_counts_can_be_scored(shards, tmp_path, capsys):
     assert len(EXAMPLE.read_text().splitlines()) < 50
     torch.manual_seed(0)
-    runpy.run_path(str(EXAMPLE))["train"](shards, 12, tmp_path / "counts.csv")
+    runpy.run_path(str(EXAMPLE))["train"](shards, 5, tmp_path / "counts.csv", pretrained=False)
     errors = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
-    assert len(errors) == 12 and errors[-1] < errors[0]
+    assert len(errors) == 5 and errors[-1] < errors[0]
     assert scores(tmp_path / "counts.csv", shards)["images"] == 3
