@@ -3,7 +3,8 @@
 from gtbuild.errors import GtbuildError, blaming
 from gtbuild.manifest import Manifest
 from gtbuild.readers import layout
-from gtbuild.readers.single_view.matlab import frames_of, load_variables
+from gtbuild.readers.single_view.matlab import frames_of
+from gtbuild.readers.single_view.matlab_file import load_variables
 from gtbuild.records import NO_LABELS, NO_PHOTO, Labels, PhotoSource, Skipped
 
 

@@ -6,17 +6,8 @@ import numpy as np
 
 from gtbuild.errors import GtbuildError
 from gtbuild.points import as_points
-from gtbuild.readers.label_file import read_bytes
-from gtbuild.readers.single_view.matlab_check import check_matlab
+from gtbuild.readers.single_view.matlab_file import load_variables
 from gtbuild.records import Labels
-
-
-def load_variables(path: str) -> dict[str, Any]:
-    """A file's variables by name, with structs as dicts and cell arrays as lists."""
-    from pymatreader import read_mat  # It imports SciPy, which other formats do without.
-
-    check_matlab(read_bytes(path))
-    return read_mat(path)
 
 
 def read_matlab(path: str) -> Labels:

@@ -6,7 +6,8 @@ from gtbuild.errors import GtbuildError
 from gtbuild.points import check_head_count
 from gtbuild.readers.custom.marks import LabelFile, NotLabelsError, point_marks
 from gtbuild.readers.label_file import check_size
-from gtbuild.readers.single_view.matlab import frames_of, load_variables, points_of
+from gtbuild.readers.single_view.matlab import frames_of, points_of
+from gtbuild.readers.single_view.matlab_file import load_variables
 
 _MOST_COLUMNS = 16  # A wider array is a picture or a map.
 
