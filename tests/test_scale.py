@@ -52,7 +52,7 @@ def test_fixed_and_lone_heads_give_the_usual_15_px_kernel():
 def test_knn_loads_none_of_the_mrf():
     code = (
         "import sys, gtbuild; gtbuild.estimate_head_sizes(None, [[0, 0], [3, 4]], 'knn');"
-        "assert not {'numba', 'cv2', 'gco', 'skimage', 'torch'} & set(sys.modules)"
+        "assert not {'scipy.spatial', 'cv2', 'gco', 'skimage', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -1,7 +1,6 @@
 """Head sizes from drawn boxes, some of which may be empty."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from gtbuild.scale.neighbours import sizes_from_neighbours
 
@@ -16,6 +15,8 @@ def sizes_from_boxes(points_xy: np.ndarray, box_sizes: np.ndarray) -> np.ndarray
         return sizes_px
     if not drawn.any():
         return sizes_from_neighbours(points_xy)
+    from scipy.spatial import KDTree  # Few builds come this far, and the import is slow.
+
     ranks = np.arange(min(NEARBY_BOXES, drawn.sum())) + 1
     _, nearby = KDTree(points_xy[drawn]).query(points_xy[~drawn], ranks)
     sizes_px[~drawn] = np.median(sizes_px[drawn][nearby], axis=1)
