@@ -14,7 +14,7 @@ from torch import nn
 
 from gtbuild.scale import fitted_cue, rings
 from gtbuild.scale.neighbours import nearest_others
-from gtbuild.scale.network import weights_file
+from gtbuild.scale.network import COLOUR_MEAN, COLOUR_SPREAD, weights_file
 from gtbuild.scale.pyramid import build_pyramid
 
 # Degraded copies of each photo. The face photos are few, but more varied and more crowded than the others.
@@ -125,11 +125,11 @@ class TrainableCue(nn.Module):
         """Weights for raw colours, with each bias folded into a floor, as `fitted_cue` wants them."""
         arrays = {}
         # What the true input of a layer has over the input that `fitted_cue` gives it.
-        excess = np.tile(-fitting.COLOUR_MEAN, fitted_cue.EDGE_WINDOW**2)
+        excess = np.tile(-COLOUR_MEAN, fitted_cue.EDGE_WINDOW**2)
         for name, layer in self.layers.items():
             weight = layer.weight.detach().numpy()
             if name == "edges":
-                weight = weight / np.tile(fitting.COLOUR_SPREAD, fitted_cue.EDGE_WINDOW**2)
+                weight = weight / np.tile(COLOUR_SPREAD, fitted_cue.EDGE_WINDOW**2)
             elif name == "ring":
                 weight = weight.reshape(WIDTH, -1, EDGE_FILTERS).transpose(0, 2, 1).reshape(WIDTH, -1)
                 excess = excess.repeat(fitted_cue.SECTORS)

@@ -26,17 +26,35 @@ class Plan(NamedTuple):
     widths: tuple[int, ...]  # Channels at each level of the U-Net.
     median_head_px: tuple[float, float]  # The range of the degraded copies.
     smallest_px: float
+    copies: int  # Of each photo.
     batch: int
     steps: int
     affinity_weight: float
 
 
 PLANS = {
-    "coarse": Plan(patches.COARSE, (8, 16, 32), (12, 60), 0.75 * mrf.MIN_CUT_SIZE_PX, 128, 6000, 0.3),
-    "fine": Plan(patches.FINE, (16, 32, 32, 48), (7, 90), 0, 48, 12_000, 1.0),
+    "coarse": Plan(
+        patches.COARSE,
+        widths=(8, 16, 32),
+        median_head_px=(12, 60),
+        smallest_px=0.75 * mrf.MIN_CUT_SIZE_PX,
+        copies=24,
+        batch=128,
+        steps=6000,
+        affinity_weight=0.3,
+    ),
+    "fine": Plan(
+        patches.FINE,
+        widths=(16, 32, 32, 48),
+        median_head_px=(7, 90),
+        smallest_px=0,
+        copies=16,
+        batch=64,
+        steps=9000,
+        affinity_weight=1.0,
+    ),
 }
 LAST_WIDTH = 8
-COPIES = 24
 HEADS_PER_COPY = 24
 PACKED_SHARE = 0.12
 # Standard deviations. The cue knows these photos, so its ellipses are made worse, as on new photos.
@@ -84,7 +102,7 @@ def all_examples(photos, plan):
     for photo in photos:
         photo = boxed_photos.shrunk_to(photo, plan.median_head_px[1])
         crowd = boxed_photos.packed(boxed_photos.shrunk_to(photo, 24), rng)
-        for _ in range(COPIES):
+        for _ in range(plan.copies):
             source = crowd if rng.random() < PACKED_SHARE else photo
             copy = boxed_photos.degraded(source, boxed_photos.log_uniform(rng, *plan.median_head_px), rng)
             found.append(examples(copy, plan, rng))

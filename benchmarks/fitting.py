@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from boxed_photos import is_held_out
 
-# Of luma and the two chroma differences. Examples are stored as int8, less STORED_OFFSET.
-COLOUR_MEAN = np.array([110.0, 0, 0])
-COLOUR_SPREAD = np.array([40.0, 20, 20])
+from gtbuild.scale.network import COLOUR_MEAN, COLOUR_SPREAD
+
+# Examples are stored as int8: luma and the two chroma differences, less this.
 STORED_OFFSET = np.array([128, 0, 0])
 REPORTS = 10
 
@@ -48,8 +48,11 @@ def colour_jitter(stored, rng, grey_share, negative_share):
     shifts = rng.normal(0, 0.4, (heads, 3)) * np.column_stack([np.ones(heads), *[saturation / 2] * 2])
     shifts += gains * (STORED_OFFSET - COLOUR_MEAN)
     # Tiled along a row, so that torch's inner loop is long.
-    gains, shifts = (torch.from_numpy(np.tile(a, columns)[:, None]).float() for a in (gains, shifts))
-    return torch.addcmul(shifts, torch.from_numpy(stored).flatten(2).float(), gains).view(stored.shape)
+    row_gains = torch.from_numpy(np.tile(gains, columns)[:, None]).float()
+    row_shifts = torch.from_numpy(np.tile(shifts, columns)[:, None]).float()
+    return torch.addcmul(row_shifts, torch.from_numpy(stored).flatten(2).float(), row_gains).view(
+        stored.shape
+    )
 
 
 def train(model, matrices, batch_loss, steps, learning_rate, weight_decay):

@@ -216,3 +216,22 @@ def test_accuracy_on_boxed_photos(monkeypatch):
     for kind, method, most in (("heads", "mrf", 0.5), ("faces", "mrf", 0.6), ("heads", "mrf-plain", 0.75)):
         assert scores[kind][method][0] <= most * min(scores[kind][rule][0] for rule in RULES)
     assert scores["heads"]["mrf"][1] == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.skipif(not BOXED_PHOTOS.exists(), reason="the boxed photos are not at hand")
+def test_boxes_on_boxed_photos(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
+    from score_head_boxes import score
+
+    assert score(BOXED_PHOTOS, estimate_head_boxes) >= 0.755
+
+
+def test_outlines_of_a_drawn_crowd(monkeypatch):
+    monkeypatch.setenv(
+        "OMP_NUM_THREADS", "1"
+    )  # The benchmark sets it on import. This undoes that afterwards.
+    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
+    from head_sizes import mask_ious
+
+    ious, _ = mask_ious(seed=1, method="mrf")
+    assert ious.mean() >= 0.85

@@ -163,6 +163,16 @@ def test_a_segment_follows_the_photo_when_the_expectation_is_wrong(true_ratio, u
     assert (segment & disc).sum() / (segment | disc).sum() > 0.9
 
 
+def test_a_mirrored_patch_gets_the_mirrored_fine_unary():
+    _, colours = blocky_patches(FINE, 2)
+    owned = np.ones((len(colours), 2), np.float32)
+    mirror = np.arange(len(colours)).reshape(FINE.side, -1)[:, ::-1].ravel()
+    expected = fitted_unary.fitted_log_odds(colours, owned, FINE)[mirror]
+    np.testing.assert_allclose(
+        fitted_unary.fitted_log_odds(colours[mirror], owned, FINE), expected, atol=1e-3
+    )
+
+
 def test_an_elliptic_segment_gives_its_box_with_a_margin():
     x, y = FINE.offsets_xy.T[..., None]
     mask = np.hypot((x - 0.1) / 0.4, (y + 0.2) / 0.6) < 1
@@ -195,7 +205,7 @@ def torch(monkeypatch):
 
 def normalised(colours):
     """(..., 3, N) colours as the fitting scripts feed them: (N, ..., 3)."""
-    return np.float32((np.moveaxis(colours, -1, 0) - fitted_unary.COLOUR_MEAN) / fitted_unary.COLOUR_SPREAD)
+    return np.float32((np.moveaxis(colours, -1, 0) - network.COLOUR_MEAN) / network.COLOUR_SPREAD)
 
 
 def test_the_numpy_cue_equals_its_trained_twin(torch):
@@ -217,7 +227,7 @@ def test_the_numpy_cue_equals_its_trained_twin(torch):
 def test_the_numpy_unary_equals_its_trained_twin(name, torch, monkeypatch):
     from fit_head_mask import PLANS, TrainableUnary
 
-    grid = PLANS[name].grid
+    grid = replace(PLANS[name].grid, also_mirrored=False)
     model = TrainableUnary(grid, PLANS[name].widths)
     monkeypatch.setattr(fitted_unary, "load_weights", lambda _: model.exported())
     _, colours = blocky_patches(grid, 3)

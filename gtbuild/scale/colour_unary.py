@@ -15,7 +15,7 @@ COLOUR_NOISE = 25.0
 
 
 def colour_log_odds(colours: np.ndarray, ownership: np.ndarray, grid: PatchGrid) -> np.ndarray:
-    """Return (pixels, N) log odds for (pixels, 3, N) colours and (pixels, N) watershed ownership."""
+    """Return (pixels, N) log odds for (pixels, 3, N) colours. The watershed only bars pixels, later on."""
     by_distance = -PROBIT_SLOPE / OUTLINE_SPREAD * np.log(grid.radii)
     inside = grid.radii[:, 0] < 1
     by_colour = _log_likelihood(colours, inside) - _log_likelihood(colours, ~inside)

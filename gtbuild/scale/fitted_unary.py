@@ -5,12 +5,9 @@ from functools import cache
 import cv2
 import numpy as np
 
-from gtbuild.scale.network import load_weights, windows
+from gtbuild.scale.network import COLOUR_MEAN, COLOUR_SPREAD, load_weights, windows
 from gtbuild.scale.patches import PatchGrid
 
-# Of luma and the two chroma differences, in typical photos.
-COLOUR_MEAN = np.array([110, 0, 0], np.float32)
-COLOUR_SPREAD = np.array([40, 20, 20], np.float32)
 # The network corrects the expected ellipse, whose log odds are this at the centre and 0 on its outline.
 ELLIPSE_LOG_ODDS = 6.0
 # Three colours, the watershed ownership, and the distance from the centre.
@@ -26,7 +23,11 @@ def fitted_log_odds(colours: np.ndarray, ownership: np.ndarray, grid: PatchGrid)
     inputs[:, 3] = ownership
     inputs[:, 4] = grid.radii
     pictures = inputs.reshape(side, side, -1, heads).swapaxes(1, 2)  # (rows, channels, columns, N)
-    half_size = u_net(pictures, load_weights(grid.weights))  # (side / 2, side / 2, N)
+    weights = load_weights(grid.weights)
+    half_size = u_net(pictures, weights)  # (side / 2, side / 2, N)
+    if grid.also_mirrored:
+        half_size += u_net(pictures[:, :, ::-1], weights)[:, ::-1]
+        half_size /= 2
     doubling = doubling_matrix(side // 2)
     corrections = doubling @ (doubling @ half_size).reshape(side // 2, -1)
     return corrections.reshape(-1, heads) + ELLIPSE_LOG_ODDS * (1 - grid.radii)

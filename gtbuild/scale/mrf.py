@@ -32,7 +32,10 @@ BARRED_LOG_ODDS = -4.0
 
 
 class MrfTerms(NamedTuple):
+    """What differs between the MRF methods."""
+
     cue: Cue
+    # (colours, ownership, grid) -> (pixels, N) log odds of being the head.
     unary: Callable[[np.ndarray, np.ndarray, PatchGrid], np.ndarray]
     # A size is the weighted geometric mean of the segment's size and the expected size.
     segment_weight: float
@@ -57,6 +60,7 @@ class HeadSegmenter:
         self.terms = TERMS[method]
         self.pyramid = build_pyramid(image_rgb)
         inside_xy = move_inside(points_xy, self.pyramid.shape_hw).astype(np.float64)
+        # numpy sorts complex numbers by both parts, and far sooner than it sorts rows.
         sort_keys = inside_xy[:, 1] + 1j * inside_xy[:, 0]
         _, self.first_rows, self.head_of_row = np.unique(sort_keys, return_index=True, return_inverse=True)
         self.points_xy = inside_xy[self.first_rows]
@@ -87,6 +91,7 @@ class HeadSegmenter:
         return boxes[self.head_of_row]
 
     def segments(self, heads: np.ndarray, grid: PatchGrid) -> Iterator[Segments]:
+        """Cut out the heads with these (n,) indices, one batch at a time."""
         for batch in batches(heads, grid.heads_per_batch):
             colours, owned = self.patches(batch, grid.offsets_xy)
             allowed = owned > MIN_OWNERSHIP

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+# Of luma and the two chroma differences, in typical photos. The networks' inputs are normalised by them.
+COLOUR_MEAN = np.array([110, 0, 0], np.float32)
+COLOUR_SPREAD = np.array([40, 20, 20], np.float32)
+
 
 def weights_file(name: str) -> Path:
     return Path(__file__).with_name(f"{name}.npz")

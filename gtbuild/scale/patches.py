@@ -28,6 +28,7 @@ class PatchGrid:
     slic_passes: int
     heads_per_batch: int  # Few enough for the processor's cache.
     weights: str  # The name of the fitted network that reads patches of this side.
+    also_mirrored: bool = False  # Whether that network also reads the mirror image, to average out noise.
 
     @cached_property
     def pixels_xy(self) -> np.ndarray:
@@ -52,7 +53,9 @@ class PatchGrid:
 
 
 COARSE = PatchGrid(side=16, seeds_per_side=8, slic_passes=1, heads_per_batch=128, weights="coarse_mask")
-FINE = PatchGrid(side=48, seeds_per_side=16, slic_passes=2, heads_per_batch=32, weights="fine_mask")
+FINE = PatchGrid(
+    side=48, seeds_per_side=16, slic_passes=2, heads_per_batch=32, weights="fine_mask", also_mirrored=True
+)
 
 
 def sample_patches(
