@@ -1,4 +1,4 @@
-"""Recognising the same photo after it was re-encoded or resized."""
+"""Recognising the same photo after it was re-encoded, resized or mirrored."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +11,9 @@ THUMBNAIL_SIDE = 64
 FREQUENCIES = 16
 # Copies in ShanghaiTech A differ in up to 18 of the 256 bits; frames of a fixed beach camera in 24 or more.
 MAX_DIFFERING_BITS = 18
+# Mirroring turns the sign of the odd horizontal frequencies, which also moves the median a little.
+_MIRRORED_BITS = np.uint64(0xAAAA_AAAA_AAAA_AAAA)
+_MAX_DIFFERING_BITS_IF_MIRRORED = 32
 _PROBES = 80
 _WINDOW = 8  # How many of its neighbours in the sorted order a row is compared with.
 
@@ -45,7 +48,7 @@ def _close_pairs(rows: np.ndarray) -> Iterator[np.ndarray]:
     """Yield (2, n) indices of close rows, without comparing all pairs.
 
     Sorted by three random bytes, a copy lands beside its original when those bytes are intact. That has a
-    chance of 0.17 for the least alike copies, so 80 such probes miss under one in a million.
+    chance of 0.17 for the least alike copies, so 80 such probes almost never miss.
     """
     words = rows.view(np.uint64)
     random = np.random.default_rng(0)
@@ -54,7 +57,9 @@ def _close_pairs(rows: np.ndarray) -> Iterator[np.ndarray]:
         rows.view(f"V{rows.shape[1]}"), return_index=True, return_inverse=True
     )
     yield np.stack([np.arange(len(rows)), distinct[distinct_of.ravel()]])
-    columns = np.ascontiguousarray(rows[distinct].T)
+    # Only the bits that mirroring keeps are probed: four from each of two bytes.
+    kept = rows[distinct] & 0x55
+    columns = np.ascontiguousarray((kept[:, ::2] << 1 | kept[:, 1::2]).T)
     for _ in range(_PROBES):
         high, middle, low = columns[random.choice(len(columns), 3, replace=False)].astype(np.int64)
         # With the three bytes above the index in one number, a plain sort does the work of an argsort.
@@ -66,5 +71,9 @@ def _close_pairs(rows: np.ndarray) -> Iterator[np.ndarray]:
             if not len(alike):
                 break
             pairs = np.stack([order[alike], order[alike + gap]])
-            differing_bits = np.bitwise_count(words[pairs[0]] ^ words[pairs[1]]).sum(axis=1)
-            yield pairs[:, differing_bits <= MAX_DIFFERING_BITS]
+            differences = words[pairs[0]] ^ words[pairs[1]]
+            differing_bits = np.bitwise_count(differences).sum(axis=1)
+            if_mirrored = np.bitwise_count(differences ^ _MIRRORED_BITS).sum(axis=1)
+            yield pairs[
+                :, (differing_bits <= MAX_DIFFERING_BITS) | (if_mirrored <= _MAX_DIFFERING_BITS_IF_MIRRORED)
+            ]

@@ -21,7 +21,8 @@ from gtbuild.photo_files import is_photo, without_converted
 
 JPEG_QUALITY = 95
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF")
-_BIT_DEPTHS = (8, 10, 12, 14, 16)  # Of the cameras that write 16-bit files.
+_SMALL_BIT_DEPTHS = (8, 10, 12)  # Of cameras that write 16-bit files. Read as 16 bits, these look black.
+_WHITE_IN_14_BITS = range(2**14 - 2**8, 2**14)
 # EXIF orientation: (swap the axes, then mirror x, then mirror y) turns the stored picture upright.
 _UPRIGHT = {
     1: (False, False, False),
@@ -126,6 +127,13 @@ def read_shape(path: Path | str) -> tuple[int, int]:
     """The upright height and width of a photo, from its header alone."""
     with blaming(path, "an image"), open(path, "rb") as file:
         return _read_header(file)[1]
+
+
+def read_time(path: Path | str) -> str:
+    """When a photo was taken, as its EXIF states it: `2024:05:01 10:00:00`. Empty if it does not."""
+    with blaming(path, "an image"), open(path, "rb") as file, _open(file) as image:
+        details = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)
+        return str(details.get(ExifTags.Base.DateTimeOriginal, ""))
 
 
 def _read_header(file: BinaryIO) -> tuple[int, tuple[int, int]]:
@@ -245,13 +253,17 @@ def _jpeg_pixels(data: bytes, mode: str, shape_hw: tuple[int, int]) -> np.ndarra
 
 
 def _to_8_bits(pixels: np.ndarray) -> np.ndarray:
-    """No file says how many of its 16 bits the camera filled, so take the fewest that hold all values."""
+    """All 16 bits count, so a dark photo stays dark, unless the values show that the camera has fewer."""
     pixels = np.clip(pixels, 0, 2**16 - 1)
-    depth = next(depth for depth in _BIT_DEPTHS if pixels.max() < 2**depth)
-    was_8_bits = (
-        not (pixels % 257).any() or not (pixels % 256).any()
-    )  # Widened by a program, so all 16 count.
-    return (pixels >> (8 if was_8_bits else depth - 8)).astype(np.uint8)
+    brightest = int(pixels.max())
+    was_widened = not (pixels % 257).any() or not (pixels % 256).any()  # By a program, to fill 16 bits.
+    if was_widened:
+        depth = 16
+    elif brightest in _WHITE_IN_14_BITS:
+        depth = 14
+    else:
+        depth = next((depth for depth in _SMALL_BIT_DEPTHS if brightest < 2**depth), 16)
+    return (pixels >> (depth - 8)).astype(np.uint8)
 
 
 def resize(
