@@ -159,7 +159,7 @@ def test_splits_come_from_folders_a_column_or_a_draw(tmp_path):
     rows = "".join(f"{n},5,6,{'test' if n == 4 else 'train'}\n" for n in range(10))
     assert build(root, {"l.csv": "image,x,y,split\n" + rows})[1][-1].name == "004.jpg"
     draws = [
-        build(root, {"l.csv": "".join(f"{name},5,6\n" for name in names)}, "--seed", s)[1][8:]
+        build(root, {"l.csv": "".join(f"{name},5,6\n" for name in names * 2)}, "--seed", s)[1][8:]
         for s in (0, 0, 1)
     ]
     tests = [{sample.name for sample in draw if sample.split == "test"} for draw in draws]
@@ -335,7 +335,7 @@ def test_a_bad_photo_named_like_a_scene_can_be_left_out(root):
 
 
 def test_missing_coordinates_make_no_empty_crowd(root):
-    assert "no column 4" in refusal(root, {"l.csv": CLEAN}, "--columns", "x=4,y=5")
+    assert "no column 5" in refusal(root, {"l.csv": CLEAN}, "--columns", "x=4,y=5")
     (root / "l.csv").unlink()
     assert "=5*2" in refusal(root, {"l.xlsx": as_excel([["image", "x", "y"], ["é.png", "=5*2", "=4*5"]])})
 

@@ -79,7 +79,6 @@ def test_every_shape_and_file_is_accounted_for(tmp_path, tool, seed):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_every_row_of_a_table_is_accounted_for(tmp_path, seed, monkeypatch):
-    monkeypatch.setattr(cells, "FIRST_BLOCK_CHARACTERS", 300)
     monkeypatch.setattr(cells, "BLOCK_CHARACTERS", 100)
     header = ["who", "image", "x", "y", "class"]
     kinds = [
@@ -102,7 +101,8 @@ def test_every_row_of_a_table_is_accounted_for(tmp_path, seed, monkeypatch):
 
 
 @pytest.mark.parametrize("row", ["a.jpg,nan,nan", "a.jpg,5,", ",5,6", "a.jpg,5,6,7"])
-def test_a_bad_row_deep_in_a_large_table_is_named(tmp_path, row):
+def test_a_bad_row_deep_in_a_large_table_is_named(tmp_path, row, monkeypatch):
+    monkeypatch.setattr(cells, "BLOCK_CHARACTERS", 2**16)
     text = "image,x,y\n" + "a.jpg,20.5,30\n\na.jpg,,\n" * 15_000 + f"{row}\na.jpg,20.5,30\n"
     assert "row 45002" in refusal(folder_with(tmp_path, ["a.jpg"]), {"l.csv": text})
 
@@ -145,6 +145,9 @@ ONE_HEAD = {
     "a total on the right": {"l.csv": "image,x,y,,Total,1\na.jpg,20,30\n"},
     "a row turned into a comment": {"a.txt": "20 30\n# 40 50\n"},
     "the weather": {"a.txt": YOLO, "image_labels.txt": "a.jpg,161,stadium,0,0\n"},
+    "a deleted row": {"l.csv": "image,x,y,deleted\na.jpg,20,30,0\na.jpg,5,6,1\n"},
+    "a total of heads": {"a.csv": "name,x,y\nh1,20,30\nTotal heads,20,30\n"},
+    "a place called Total": {"l.csv": "place,image,x,y\nTotal station,a.jpg,20,30\n"},
     "a placeholder": {"l.csv": table("a.jpg") + "a.jpg,-1,-1\n"},
     "mot's header": {"l.csv": "image,bb_left,bb_top,bb_width,bb_height,x,y,z\na.jpg,15,25,10,10,3,4,0\n"},
     "crowdhuman's flag": {"l.json": coco({"bbox": [15, 25, 10, 10]}, {"extra": {"ignore": 1}})},
@@ -203,6 +206,23 @@ REFUSED = {
     "a held-out list": ({"l.csv": table("a", "1.jpg"), "eval.txt": "a.jpg\n"}, "photos of eval.txt"),
     "held-out labels": ({"l.csv": table("a"), "holdout.csv": table("1.jpg")}, "photos of holdout.csv"),
     "a held-out row": ({"l.csv": "image,x,y,stage\na,5,6,train\n1.jpg,5,6,eval\n"}, "photos of eval"),
+    "counts without a header": ({"l.txt": "a.jpg 20 30\n1.jpg 40 50\n"}, "--columns x=2,y=3"),
+    "a counter and a value": ({"l.txt": "a.jpg 1 30\na.jpg 2 50\na.jpg 3 9\n"}, "unclear"),
+    "two columns of flags": ({"l.csv": "image,x,y,is_val,is_test\na,5,6,0,1\n"}, "two columns"),
+    "valid rows or validation": ({"l.csv": "image,x,y,valid\na,5,6,1\n"}, "is_val"),
+    "an unknown split among known": ({"l.csv": "image,x,y,use\na,5,6,train\n1,5,6,extra\n"}, "'extra'"),
+    "percent": ({"l.csv": "image,x (%),y (%)\na,5,6\na,7,8\n"}, "if they are pixels"),
+    "metres": ({"l.csv": "image,world_x,world_y,u,v\na,5,6,20,30\na,7,8,40,50\n"}, "x=N,y=N"),
+    "corners called x and x2": ({"l.csv": "image,x,y,x2,y2\na,15,25,25,35\n"}, "right=N"),
+    "a class and a value": ({"l.txt": "a.jpg 0 20\na.jpg 0 30\n1.jpg 0 5\n"}, "unclear"),
+    "a flag for heads": ({"l.csv": "image,x,y,is_head\na,5,6,1\na,7,8,0\n"}, "--class"),
+    "corners on a resized photo": (
+        {"l.csv": "filename,width,height,xmin,ymin,xmax,ymax\na.jpg,400,200,10,20,20,30\n"},
+        "made at 400 x 200",
+    ),
+    "splits as 0 and 1": ({"l.csv": table("a"), "train_test_split.txt": "a.jpg 0\n"}, "seems to state"),
+    "splits in toml": ({"l.csv": table("a"), "splits.toml": 'test = ["a"]'}, "splits.toml: seems to state"),
+    "a list in a folder": ({"l.csv": table("a"), "test/list.txt": "a.jpg\n"}, "list.txt: seems to state"),
     "other columns": ({"l.csv": "file,age,score\na.jpg,20,30\na.jpg,40,50\n"}, "--columns x=2,y=3"),
     "lost splits": ({"a.txt": YOLO, "data.yaml": "train: one\ntest: two\n"}, "data.yaml: states splits"),
     "heic": ({"b.heic": b"\0\0\0\x18ftypheic", "l.csv": table("a.jpg", "b.heic")}, "b.heic: is damaged, or"),
@@ -217,10 +237,8 @@ def test_doubt_is_refused_with_its_cause(tmp_path, case):
 
 @pytest.mark.parametrize("last_row", ["Summe,60,70", ",60,70", "平均,30,35"])
 def test_a_total_in_any_language_is_no_head(tmp_path, last_row):
-    output, samples = build(
-        folder_with(tmp_path, ["a.jpg"]), {"a.csv": f"n,x,y\n1,20,30\n2,40,40\n{last_row}"}
-    )
-    assert heads_of(samples) == {"a.jpg": [[20, 30], [40, 40]]} and "1 total rows" in output
+    files = {"a.csv": f"n,x,y\n1,20,30\n2,40,40\n{last_row}"}
+    assert re.search("row 4 .* total", refusal(folder_with(tmp_path, ["a.jpg"]), files))
 
 
 @pytest.mark.parametrize("files", [{"heads.csv": "image,x,y\n"}, {"heads.csv": ""}, {"README.md": "Night"}])
@@ -278,6 +296,10 @@ def test_no_label_goes_to_another_folders_photo(tmp_path, photos, files):
         {"splits.json": '{"train": ["x.jpg"], "val": ["y.jpg"], "test": ["z.jpg"]}'},
         {"train.json": '["/a/one/x.jpg"]', "val.json": '["y.jpg"]', "test.json": '["z.jpg"]'},
         {"split.csv": "x.jpg,train\ny.jpg,val\nz.jpg,test\n"},
+        {"info.txt": "x.jpg 3 train\ny.jpg 1 val\nz.jpg 2 test\n"},
+        {"meta.json": '{"name": "mine", "splits": {"val": ["y.jpg"], "test": ["z.jpg"]}}'},
+        {"partition.json": '{"x.jpg": "train", "y.jpg": "val", "z.jpg": "test"}'},
+        {"trainlist.txt": "x.jpg\n", "crowdVal.txt": "y.jpg\n", "TestFiles.txt": "z.jpg\n"},
         {"split.json": '{"x.jpg": "train", "y.jpg": "val", "z.jpg": "test"}'},
         {"splits.json": '{"seed": 1, "val": ["y"], "test": ["z"]}', "args.yaml": "train: no\nval: yes\n"},
         {"val": "gt/y.txt\n", "test.xlsx": as_excel([["image"], ["z.jpg"]])},
@@ -292,13 +314,45 @@ def test_stated_splits_are_obeyed(tmp_path, files):
     assert [(s.name, s.split) for s in samples] == list(zip(names, ["train", "val", "test"], strict=True))
 
 
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize(
+    ("column", "train", "test"),
+    [
+        ("is_test", "False", "True"),
+        ("Test", "", "x"),
+        ("isTrain", "1", "0"),
+        ("for training?", "yes", "no"),
+        ("data_split", "Training", "Testing"),
+        ("usage", "train", "test"),
+    ],
+)
+def test_a_split_column_of_any_name(tmp_path, column, train, test, apart):
+    files = {"l.csv": f"image,x,y,{column}\na.jpg,20,30,{test}\nb.jpg,20,30,{train}\n"}
+    if apart:
+        files = {"l.csv": table("a", "b"), "info.csv": f"image,{column}\na.jpg,{test}\nb.jpg,{train}\n"}
+    samples = build(folder_with(tmp_path, ["a.jpg", "b.jpg"]), files)[1]
+    assert {sample.name: sample.split for sample in samples} == {"a.jpg": "test", "b.jpg": "train"}
+
+
 @pytest.mark.parametrize(
     ("first", "second"),
-    [("train", "extra"), ("Train_img", "check"), ("crowd_train", "crowd_eval"), ("fit", "holdout")],
+    [
+        ("train", "extra"),
+        ("Train_img", "check"),
+        ("crowd_train", "crowd_eval"),
+        ("fit", "holdout"),
+        ("训练集", "测试集"),
+    ],
 )
 def test_an_unknown_folder_is_never_trained_on(tmp_path, first, second):
     names = [f"{first}/a.jpg", f"{second}/b.jpg"]
     assert second in refusal(folder_with(tmp_path, names), {"l.csv": table(*names)})
+
+
+def test_photos_named_after_their_splits(tmp_path):
+    names = ["train_1.jpg", "test_1.jpg", "test_2.jpg"]
+    samples = build(folder_with(tmp_path, names), {"l.csv": table(*names)})[1]
+    assert [sample.name for sample in samples if sample.split == "test"] == names[1:]
 
 
 def test_a_turned_photo_listed_at_its_stored_size(tmp_path):
@@ -328,6 +382,20 @@ def test_deep_photos_keep_their_brightness(tmp_path, mode, suffix, bits):
     np.testing.assert_array_equal(load_photo(tmp_path / f"a.{suffix}").rgb, picture.convert("RGB"))
 
 
+@pytest.mark.parametrize("brightest", [20, 40, 60, 100])
+def test_a_dark_16_bit_photo_stays_dark(tmp_path, brightest):
+    deep = np.random.default_rng(0).integers(0, brightest << 8, (48, 64), np.uint16)
+    cv2.imwrite(str(tmp_path / "a.png"), deep)
+    np.testing.assert_array_equal(load_photo(tmp_path / "a.png").rgb[..., 0], deep >> 8)
+
+
+def test_a_mirrored_photo_is_a_copy(tmp_path):
+    photos = {f"train/{seed}.jpg": texture(seed) for seed in range(3)}
+    photos["test/m.jpg"] = texture(1).transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    output, samples = build(tmp_path / "data", photos | {"l.csv": table(*photos)})
+    assert len(samples.copies()) == 1 and "test/m.jpg" in output and "train/1.jpg" in output
+
+
 def test_pillows_size_guard_stays_on():
     code = (
         "import io; from PIL import Image; guard = Image.MAX_IMAGE_PIXELS; from gtbuild import images;"
@@ -353,6 +421,24 @@ def test_each_cameras_last_frames_are_its_test(tmp_path, naming):
     samples = build(root, {"l.csv": table(*first, *second)})[1]
     assert [sample.name for sample in samples if sample.split == "test"] == first[8:] + second[8:]
     assert len({sample.sequence for sample in samples}) == 2 and not samples.copies()
+
+
+def test_frames_with_random_names_go_by_their_exif_times(tmp_path):
+    root = tmp_path / "data"
+    names = write_frames(root, [f"{code}.jpg" for code in "kcxafqzbme"], 1)
+    assert "order of time" in refusal(root, {"l.csv": table(*names)})
+    for minute, name in enumerate(names):
+        exif = Image.Exif()
+        exif.get_ifd(0x8769)[0x9003] = f"2024:05:01 10:{minute:02}:00"
+        with Image.open(root / name) as image:
+            image.copy().save(root / name, exif=exif)
+    assert [sample.name for sample in build(root, {})[1] if sample.split == "test"] == names[8:]
+
+
+def test_frames_named_by_a_time_and_a_code(tmp_path):
+    names = [f"{1714557600 + second}_{code}.jpg" for second, code in enumerate("kcxafqzbme")]
+    samples = build(tmp_path / "data", {"l.csv": table(*write_frames(tmp_path / "data", names, 1))})[1]
+    assert [sample.name for sample in samples if sample.split == "test"] == names[8:]
 
 
 def test_a_camera_that_pans_gives_a_sequence_and_blank_photos_do_not(tmp_path):

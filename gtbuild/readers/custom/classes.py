@@ -1,5 +1,6 @@
 """Which marks are heads: choosing classes, and telling boxes of heads from boxes of whole people."""
 
+import string
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -123,7 +124,7 @@ def _classes_of_people(
     boxed = [marks for marks in photos if marks.sides_wh.any()]
     people = set()
     for name, (tallness, needs_a_rule) in _measure_boxes(boxed, classes, aspect_of).items():
-        name_words = set(words(name))
+        name_words = {word.rstrip(string.digits) for word in words(name)}
         named_so = name_words & _WORDS_FOR_A_PERSON and not name_words & _WORDS_FOR_A_HEAD
         if not named_so and tallness <= _TALL:
             continue

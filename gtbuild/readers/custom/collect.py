@@ -38,6 +38,10 @@ _SIDECARS = ("xmp", "aae", "mov", "mp4", "pp3", "dop", *UNREADABLE_SUFFIXES)  # 
 _LIST_SUFFIXES = ("txt", "list", "lst", "csv", "tsv", "xlsx", "json")
 _LIST_CHARACTERS = 2**24  # Enough for 100,000 paths. A longer file holds labels.
 _JSON_OF_NAMES = re.compile(r'\s*(\[\s*"|\{\s*"(train|val|test))')  # A list of names, or one for each split.
+_SPLITS_IN_JSON = re.compile(
+    rb'''"(train|val|test)\w*"\s*:\s*\[\s*["\d]|\A\W*"[^"]+"\s*:\s*"(train|val|test)\w*"''', re.IGNORECASE
+)
+_JSON_START_BYTES = 2**12
 # Notes, and the detector's output that MOTChallenge ships beside its labels.
 _NOTES = re.compile(
     r"(.*/)?((read.?me|licen[cs]e|copying|notice|citation|changelog)[^/]*|det/det\.txt)", re.I
@@ -101,6 +105,7 @@ class LabelCollection:
         self._unknown_files = unread - set(label_files)
         for path in sorted(self._unknown_files | self._not_labels.keys(), key=natural_key):
             self.skipped.add(NOT_LABELS, self.photos.label_name(path))
+            self.splits.note_unread(path)
 
     def class_name(self, wanted: str) -> str:
         """The name of a class that `--class` gives by its YOLO number. Any other stays as it is."""
@@ -135,12 +140,19 @@ class LabelCollection:
             read = self._read_class_list
         elif suffix_of(name) in ("yaml", "yml"):
             read = self._read_yaml
-        elif _may_list_photos(name):
+        elif _may_list_photos(os.path.basename(path)) or self._json_states_splits(path):
             read = self._read_photo_list
         else:
             return False
         with blaming(path, "a list of classes or of splits"):
             return read(path)
+
+    def _json_states_splits(self, path: str) -> bool:
+        """Whether a JSON file of any name starts with lists of splits, or with a split for each photo."""
+        if suffix_of(path) != "json" or self.photos.lies_among_own_files(path):
+            return False
+        with blaming(path, "JSON"), open(path, "rb") as file:
+            return bool(_SPLITS_IN_JSON.search(file.read(_JSON_START_BYTES)))
 
     def _read_class_list(self, path: str) -> bool:
         text = read_text(path, self.manifest.encoding)
@@ -159,7 +171,8 @@ class LabelCollection:
             text = file.read(_LIST_CHARACTERS)
         if suffix_of(path) != "json":
             return self.splits.read_list(path, text.splitlines())
-        if not _JSON_OF_NAMES.match(text) and "split" not in os.path.basename(path).lower():
+        may_state_splits = _JSON_OF_NAMES.match(text) or self._json_states_splits(path)
+        if not may_state_splits and "split" not in os.path.basename(path).lower():
             return False
         content = read_json(path, self.manifest.encoding)
         if isinstance(content, list):
@@ -280,7 +293,7 @@ class LabelCollection:
 def _may_list_photos(name: str) -> bool:
     if "." in name and suffix_of(name) not in _LIST_SUFFIXES:
         return False
-    return bool(split_in_name(name)) or is_held_out(name) or "split" in name
+    return bool(split_in_name(name)) or is_held_out(name) or "split" in name.lower()
 
 
 def _reference(marks: Marks) -> str | None:
@@ -306,6 +319,6 @@ def _merged(one: Marks, other: Marks) -> Marks:
         points_xy=np.concatenate([one.points_xy, other.points_xy]),
         sides_wh=np.concatenate([one.sides_wh, other.sides_wh]),
         kinds=np.concatenate([one.kinds, other.kinds]),
-        classes=Categories.of(one.classes.tolist() + other.classes.tolist()),
+        classes=Categories.joined([one.classes, other.classes]),
         tracks=None,
     )

@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,19 +14,19 @@ from gtbuild.files import suffix_of
 from gtbuild.manifest import Manifest
 from gtbuild.readers.custom.marks import LabelFile, NotLabelsError, marks, point_marks
 from gtbuild.readers.custom.photos import Photos
-from gtbuild.readers.custom.splits import split_in_name, split_named
+from gtbuild.readers.custom.splits import split_in_name, split_named, split_of_cell
 from gtbuild.readers.custom.tables.cells import (
-    FIRST_BLOCK_CHARACTERS,
+    BLOCK_CHARACTERS,
     TABLE_SUFFIXES,
     TEXT_SUFFIXES,
     Sheet,
     as_cell,
     open_sheets,
-    split_rows,
 )
 from gtbuild.readers.custom.tables.header import VIA_SHAPE_COLUMN, has_shape
 from gtbuild.readers.custom.tables.layout import Layout, find_layout
 from gtbuild.readers.custom.tables.photo_rows import read_photo_table
+from gtbuild.readers.custom.tables.unnamed import find_photo_column
 from gtbuild.readers.custom.tools import (
     arrays,
     cclabeler,
@@ -57,6 +56,7 @@ _JSON_READERS = (
     (via.is_via, via.read_via),
     (label_studio.is_label_studio, label_studio.read_label_studio),
 )
+_MOST_COLUMNS_OF_A_LIST = 3  # A photo, its split and its count. With more, there may be an x and a y.
 _XML_READERS = {"annotations": cvat.read_cvat, "annotation": voc.read_voc}
 _XML_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)([\w.-]+)""", re.IGNORECASE)
 
@@ -85,8 +85,8 @@ class LabelReader:
                 return self._read_npy(path)
             case suffix if suffix in TEXT_SUFFIXES:
                 with open_text(path, encoding) as file:
-                    start = file.read(FIRST_BLOCK_CHARACTERS)
-                if not start.strip(" \t\n,;") and len(start) < FIRST_BLOCK_CHARACTERS:
+                    start = file.read(BLOCK_CHARACTERS)
+                if not start.strip(" \t\n,;") and len(start) < BLOCK_CHARACTERS:
                     return LabelFile(EMPTY, [point_marks(np.empty((0, 2)))], one_photo=True)
                 if suffix == "txt" and not self.manifest.columns and yolo.is_yolo(start):
                     return yolo.read_yolo(read_text(path, encoding), self._nearest_project(path))
@@ -134,7 +134,7 @@ class LabelReader:
 
     def _read_sheet(self, sheet: Sheet, path: str) -> LabelFile:
         if any(VIA_SHAPE_COLUMN in map(str.lower, row) for row in sheet.rows[:10]):
-            return via.read_via_rows(_all_rows(sheet))
+            return via.read_via_rows(sheet.all_rows())
         told = self.manifest.columns
         layout = find_layout(sheet.rows, told, self.photos.has_name)
         if not told and not self._is_for_one_photo(path) and mot.is_mot(layout):
@@ -146,23 +146,23 @@ class LabelReader:
         return read_photo_table(sheet, layout, path, self.photos, told)
 
 
-def _all_rows(sheet: Sheet) -> Iterator[list[str]]:
-    return chain(sheet.rows, *(split_rows(block, sheet.delimiter) for block in sheet.blocks))
-
-
 def _only_lists_photos(layout: Layout) -> bool:
+    if has_shape(layout.roles) or (not layout.header and len(layout.columns) > _MOST_COLUMNS_OF_A_LIST):
+        return False
+    if "image" not in layout.roles and "split" in layout.roles:
+        find_photo_column(layout, numbers_may_name=True)
     names = layout.cells("image")
-    return bool(layout.header and names) and not has_shape(layout.roles) and len(set(names)) == len(names)
+    return bool(names) and len(set(names)) == len(names)
 
 
 def _read_split_table(sheet: Sheet, layout: Layout) -> LabelFile:
     file = LabelFile(SPLIT_TABLE, [])
-    for row in islice(_all_rows(sheet), layout.start, None):
+    name_of = {role: layout.header[at] for role, at in layout.roles.items() if at < len(layout.header)}
+    for row in islice(sheet.all_rows(), layout.start, None):
         if any(row) and not layout.why_not_data(row):
             cell_of = {role: row[column] for role, column in layout.roles.items() if column < len(row)}
-            file.photos.append(
-                marks(cell_of["image"], [], split=cell_of.get("split"), may_be_unlabelled=True)
-            )
+            split = split_of_cell(name_of.get("split", ""), cell_of.get("split", ""))
+            file.photos.append(marks(cell_of.get("image", ""), [], split=split, may_be_unlabelled=True))
     return file
 
 

@@ -57,6 +57,14 @@ class Categories:
         codes = [code_of.setdefault(text, len(code_of)) for text in texts]
         return cls(list(code_of), np.array(codes, np.int32))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Categories"]) -> "Categories":
+        """One column after another."""
+        whole = cls.of(value for part in parts for value in part.values)
+        new_codes = np.split(whole.codes, np.cumsum([len(part.values) for part in parts[:-1]], dtype=int))
+        codes = [new[part.codes] for new, part in zip(new_codes, parts, strict=True)]
+        return cls(whole.values, np.concatenate(codes))
+
     def at(self, rows: np.ndarray | slice) -> "Categories":
         return Categories(self.values, self.codes[rows])
 

@@ -1,30 +1,32 @@
-"""Recognising the frames of a fixed camera, by their numbered names and by what they show.
+"""Recognising the frames of a fixed camera, by their names and by what they show.
 
 Numbers alone prove nothing: most data sets number unrelated photos. A fixed camera repeats its background, so
 the fine detail of neighbouring frames correlates. Only a few frames of each series of names are opened.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import cv2
 import numpy as np
 
-from gtbuild.errors import GtbuildError
+from gtbuild.errors import GtbuildError, some_of
 from gtbuild.files import natural_key
 from gtbuild.fingerprint import THUMBNAIL_SIDE
-from gtbuild.images import load_photo
+from gtbuild.images import load_photo, read_time
 
 _LEAST_FRAMES = 4
 _PAIRS_TO_TRY = 9
+_UNNUMBERED_TO_TRY = 16
 _ALIKE_SHARE = 2 / 3
 # Frames of Mall, PETS2009 and a beach camera correlate by 0.47 or more; unrelated photos mostly by under 0.2.
 _LEAST_CORRELATION = 0.3
 _BLUR_SIGMA_PX = 2  # In the thumbnail. What is coarser, such as sky above ground, unrelated photos share too.
 _MOST_SHIFT_PX = 10  # In the thumbnail: about a sixth of the picture.
 _NUMBER = re.compile(r"\d+")
+_LEADING_NUMBER = re.compile(r"\D*\d{3,}(?=[\W_])")  # As in `1714557600_ab12cd.jpg`.
 _NOT_OF_THE_NAME = re.compile(
     r"\.rf\.[0-9a-f]+(?=\.)|(?<![^/])[0-9a-f]{8}-(?=\D)"
 )  # Roboflow's, Label Studio's.
@@ -59,6 +61,47 @@ def find_sequences(root: str, names: Sequence[str], tracked: Collection[str] = (
         pattern = _pattern(frames[0])
         sequences[frames[0] if pattern in sequences else pattern] = frames
     return sequences
+
+
+def find_unnumbered_sequences(root: str, names: Sequence[str], needs_order: bool) -> dict[str, list[str]]:
+    """The same for photos whose names form no series, such as random codes. A folder is a sequence.
+
+    With `needs_order`, frames are refused if neither their EXIF times nor their names give their order.
+    """
+    looks = _Looks(root)
+    series_lengths = Counter(map(_pattern, names))
+    by_folder = defaultdict(list)
+    for name in names:
+        if series_lengths[_pattern(name)] < _LEAST_FRAMES:
+            by_folder[name[: name.rfind("/") + 1] + "*"].append(name)
+    sequences = {}
+    for folder, frames in by_folder.items():
+        if len(frames) < _LEAST_FRAMES or not looks.repeat_backgrounds(frames):
+            continue
+        times = {name: _time_of(root + name) for name in frames}
+        has_times = all(times.values()) and len(set(times.values())) > 1
+        if needs_order and not has_times and not _are_named_in_order(frames):
+            raise GtbuildError(
+                f"{root}: photos such as {some_of(frames, 2)} are frames of a fixed camera, but neither "
+                "their names nor EXIF times give their order. A random split would test on the neighbours of "
+                "training frames. Number them in the order of time, or state their splits in a `split` "
+                "column or with the folders train and test"
+            )
+        sequences[folder] = sorted(frames, key=times.__getitem__) if has_times else frames
+    return sequences
+
+
+def _time_of(path: str) -> str:
+    try:
+        return read_time(path)
+    except GtbuildError:  # The build names a damaged photo later.
+        return ""
+
+
+def _are_named_in_order(frames: Sequence[str]) -> bool:
+    """Whether the names start alike, with a number that is different in each."""
+    starts = {match[0] for match in map(_LEADING_NUMBER.match, map(_file_name, frames)) if match}
+    return len(starts) == len(frames) and len({_NUMBER.sub("#", start) for start in starts}) == 1
 
 
 def _file_name(name: str) -> str:
@@ -127,6 +170,12 @@ class _Looks:
             if len(sample) - unlike < _ALIKE_SHARE * len(sample):
                 return False
         return True
+
+    def repeat_backgrounds(self, names: Sequence[str]) -> bool:
+        """Whether most of these photos, in any order, share a background with several others."""
+        sample = names[:: (len(names) - 1) // _UNNUMBERED_TO_TRY + 1]
+        lookalikes = Counter(name for pair in combinations(sample, 2) if self.alike(*pair) for name in pair)
+        return sum(count >= _LEAST_FRAMES - 1 for count in lookalikes.values()) > len(sample) / 2
 
     def _detail(self, name: str) -> np.ndarray:
         """(64, 64) fine detail of norm 1, or zeros for a photo that is blank or damaged."""

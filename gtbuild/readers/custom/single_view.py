@@ -16,7 +16,7 @@ from gtbuild.readers.custom.collect import LabelCollection
 from gtbuild.readers.custom.formats import FORMATS
 from gtbuild.readers.custom.marks import Marks
 from gtbuild.readers.custom.photos import Photos
-from gtbuild.readers.custom.sequences import find_sequences
+from gtbuild.readers.custom.sequences import find_sequences, find_unnumbered_sequences
 from gtbuild.readers.custom.splits import make_splits
 from gtbuild.readers.label_file import box_sizes
 from gtbuild.records import NO_HEADS, NO_LABELS, Labels, PhotoSource, Skipped
@@ -103,6 +103,9 @@ def _with_splits(sources: list[PhotoSource], found: LabelCollection) -> tuple[li
     names = [source.name for source in sources]
     split_of = found.splits.complete(names)
     sequences = find_sequences(found.photos.root, list(split_of or names), found.tracked)
+    numbered = {frame for frames in sequences.values() for frame in frames}
+    others = [name for name in split_of or names if name not in numbered]
+    sequences |= find_unnumbered_sequences(found.photos.root, others, needs_order=not split_of)
     remarks = []
     if sequences:
         listed = some_of([f"{name} ({len(frames):,})" for name, frames in sequences.items()])

@@ -4,13 +4,21 @@ import re
 from collections.abc import Mapping, Sequence
 
 from gtbuild.errors import GtbuildError
+from gtbuild.readers.custom.marks import is_set, words
 from gtbuild.shards.schema import digest
 
 _SPLIT = re.compile(
     r"(train|val|test)(?:ing|id|idation|idate)?"
-    r"(?:[_ -]?(?:data(?:set)?|set|split|images?|imgs?|photos|frames|labels|\d+))?"
+    r"(?:[_ -]?(?:data(?:set)?|set|split|images?|imgs?|photos|frames|labels|list|files|ids|\d+|[ab]))?"
 )
-_HELD_OUT = re.compile(r"(?<![a-z])(eval(uation)?|h[oe]ld.?out|dev)(?![a-z])", re.IGNORECASE)
+_HELD_OUT = re.compile(
+    r"(?<![a-z])(eval(uation)?|h[oe]ld.?out|dev|unseen|tst|vld)(?![a-z])|测试|验证|テスト|検証", re.IGNORECASE
+)
+_FLAG_NAME = re.compile(
+    r"(?:is|in|for|used?(?:for|in|as)?)?"
+    r"(train(?:ing)?|test(?:ing)?|val(?:id|idation)?|eval(?:uation)?|h[oe]ldout)(?:set|split|data|flag|image)?"
+)
+_UNSET = ("", "0", "0.0", "false", "no", "n")
 _LEAST_TRAINING_SAMPLES = 2
 # The end of a short clip is too like its start to test on. Where there are enough clips, they go whole.
 _SHORT_SEQUENCE_FRAMES = 20
@@ -25,7 +33,7 @@ def split_named(word: str) -> str | None:
 
 def split_in_words(name: str) -> str | None:
     """The one split among the words of a name, such as `instances_val2017` or `train_annotations`."""
-    splits = set(filter(None, map(split_named, re.split(r"[\W_]+", name))))
+    splits = set(filter(None, map(split_named, words(name))))
     return splits.pop() if len(splits) == 1 else None
 
 
@@ -42,6 +50,27 @@ def split_in_path(folders: Sequence[str]) -> str | None:
 def is_held_out(name: str) -> bool:
     """Whether a name, such as `eval`, says "not for training" and leaves open if that is val or test."""
     return bool(_HELD_OUT.search(name))
+
+
+def names_a_split_column(name: str) -> bool:
+    """Whether a column's name says that it holds splits, as `data_split` and `is_test` do."""
+    own = words(name)
+    return "split" in own or _FLAG_NAME.fullmatch("".join(own)) is not None
+
+
+def split_of_cell(column_name: str, cell: str) -> str:
+    """What a cell says. In a column of flags such as `is_test`, that is a split; any other cell stays."""
+    flag = _FLAG_NAME.fullmatch("".join(words(column_name)))
+    if not flag or not (is_set(cell) or cell.lower() in _UNSET):
+        return cell
+    if flag[0] in ("valid", "isvalid"):
+        raise GtbuildError(
+            f"the column {column_name!r} could mark validation photos, or rows that are correct. Rename it "
+            "to is_val for the first; for the second, remove it and the wrong rows"
+        )
+    split = split_named(flag[1]) or flag[1]
+    opposite = "test" if split == "train" else "train"
+    return split if is_set(cell) else opposite
 
 
 def in_order(samples: int, shares: Mapping[str, float]) -> list[str]:

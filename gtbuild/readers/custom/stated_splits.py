@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gtbuild.errors import GtbuildError, some_of
+from gtbuild.errors import GtbuildError, blaming, some_of
+from gtbuild.files import suffix_of
 from gtbuild.manifest import Manifest
 from gtbuild.photo_files import is_photo
-from gtbuild.readers.custom.photos import Photos
+from gtbuild.readers.custom.photos import Photos, stem_of
 from gtbuild.readers.custom.splits import is_held_out, split_in_name, split_in_words, split_named
 from gtbuild.readers.custom.tables.numbers import as_number
 from gtbuild.readers.label_file import check_decoded, read_text
@@ -20,6 +21,8 @@ NO_SPLIT = "photos in no split, where others have one"
 _LINES_TO_TRY = 20
 _NAME_AND_WORD = re.compile(r"(.*[^\s,;])[\s,;]+(\w+)")
 _LABEL_FILE = re.compile(r"(.*[/\\])?([^\s,;]+)\.(txt|xml|json|mat|npy)")
+_LIST_START_BYTES = 2**16
+_DATA_SUFFIXES = ("txt", "csv", "tsv", "list", "lst", "json", "jsonl", "toml", "xml", "pkl", "pickle")
 _NWPU_LINE = re.compile(r"\d+ \d \d")  # An id, and codes for the light and the crowd.
 
 
@@ -34,6 +37,7 @@ class StatedSplits:
     implied: dict[str, str] = field(default_factory=dict)  # By the name or the folder of a label file.
     held_out: dict[str, str] = field(default_factory=dict)  # By a file such as `eval.txt`: its name.
     lists_read: set[str] = field(default_factory=set)
+    _unread_lists: dict[str, str] = field(default_factory=dict)  # The path, by each word in such a file.
     _lost_settings: str | None = None  # A `data.yaml` whose paths lead to no photo.
 
     def split_named(self, word: str) -> str | None:
@@ -90,6 +94,8 @@ class StatedSplits:
         """Take the splits from YOLO's `data.yaml`, or from JSON like it. False if it states none."""
         if not isinstance(settings, dict):
             return False
+        if isinstance(settings.get("splits"), dict):
+            return self.read_settings(path, settings["splits"])
         pairs = [f"{name},{word}" for name, word in settings.items() if isinstance(word, str)]
         if len(pairs) == len(settings) and self._read_pairs(path, pairs):
             return True
@@ -111,12 +117,28 @@ class StatedSplits:
                 self.state(photo, split)
         return any(photos_of.values())
 
+    def note_unread(self, path: str) -> None:
+        """Remember the words in a file that no reader understood, if its name or folder speaks of splits."""
+        *folders, name = self.photos.label_name(path).split("/")
+        speaks_of_splits = (
+            self.split_of_file(name) or self.split_of_folders(folders[-1:]) or "split" in name.lower()
+        )
+        if (
+            speaks_of_splits
+            and suffix_of(name) in _DATA_SUFFIXES
+            and not self.photos.lies_among_own_files(path)
+        ):
+            with blaming(path, "a list of splits"), open(path, "rb") as file:
+                text = file.read(_LIST_START_BYTES).decode(errors="replace")
+            self._unread_lists |= dict.fromkeys(re.findall(r"[\w.-]+", text), path)
+
     def complete(self, names: Sequence[str]) -> dict[str, str]:
         """The split of each of these photos, or nothing if none has one. Photos left without are skipped."""
-        known = self._by_folder(names) | self.implied | self.stated
+        known = self._by_file_name(names) | self._by_folder(names) | self.implied | self.stated
         splits = {name: known[name] for name in names if name in known}
         rest = [name for name in names if name not in splits]
         self._refuse_held_out(rest, len(names))
+        self._refuse_unread_lists(rest)
         if not splits and self._lost_settings:
             raise GtbuildError(
                 f"{self._lost_settings}: states splits, but no photo is found under their paths; correct them"
@@ -137,6 +159,29 @@ class StatedSplits:
         held_out = list(filter(is_held_out, places))
         if len(held_out) < photo_count:
             self._refuse_unknown(set(held_out))
+
+    def _refuse_unread_lists(self, rest: Sequence[str]) -> None:
+        for photo in rest if self._unread_lists else ():
+            last_word = photo.replace("/", " ").split()[-1]
+            stem = stem_of(last_word)
+            path = self._unread_lists.get(last_word) or (
+                not stem.isdecimal() and self._unread_lists.get(stem)
+            )
+            if path:
+                raise GtbuildError(
+                    f"{path}: seems to state the split of {photo}, in a form that gtbuild does not read. "
+                    "Write a table with the columns image and split (train, val or test), or move it away"
+                )
+
+    def _by_file_name(self, names: Sequence[str]) -> dict[str, str]:
+        """`test_1.jpg` states a split only if every photo is named so, and not all for the same split."""
+        splits = {}
+        for name in names:
+            split = split_in_name(os.path.basename(name))
+            if not split:
+                return {}
+            splits[name] = split
+        return splits if len(set(splits.values())) > 1 else {}
 
     def _by_folder(self, names: Sequence[str]) -> dict[str, str]:
         folders = {name: name.split("/")[-2::-1] for name in names}  # The innermost comes first.

@@ -26,8 +26,8 @@ from gtbuild.readers.custom.tables.cells import TABLE_SUFFIXES, Sheet, open_shee
 from gtbuild.readers.custom.tables.header import has_shape, plain
 from gtbuild.readers.custom.tables.layout import Layout, find_layout
 from gtbuild.readers.custom.tables.numbers import as_whole_number
-from gtbuild.readers.custom.tables.photo_rows import all_marks, photo_sizes
-from gtbuild.readers.custom.tables.table import Table, read_table
+from gtbuild.readers.custom.tables.photo_rows import all_marks
+from gtbuild.readers.custom.tables.table import Table
 from gtbuild.readers.custom.tables.unnamed import settle_width_and_height
 from gtbuild.readers.custom.tools.mot import is_mot
 from gtbuild.readers.label_file import check_decoded
@@ -77,8 +77,8 @@ def table_recording(found: ViewTable, photos: Photos, search: SceneSearch) -> Re
     path, sheet, layout = found
     with blaming(path, WANTED_TABLE):
         if not has_shape(search.manifest.columns):
-            settle_width_and_height(layout, photo_sizes(layout, photos, path))
-        table = read_table(sheet, layout)
+            settle_width_and_height(layout, photos, path)
+        table = Table(sheet, layout)
         search.remarks.append(f"Labels: table{as_option(layout.reading())}")
         rows_of = _rows_by_frame_and_view(table)
         views = sorted({view for frame in rows_of.values() for view in frame}, key=natural_key)
@@ -107,7 +107,7 @@ def _names_in(table: Table, role: str) -> list[str]:
     """Each row's frame or view, in the spelling that the table uses first."""
     column = table.text(role)
     if "" in column.values:
-        raise GtbuildError(f"row {table.first_rows[role, '']} lacks its frame or its view")
+        raise GtbuildError(f"row {table.first_row_without(role)} lacks its frame or its view")
     check_decoded(" ".join(column.values))
     first_spelling: dict[str, str] = {}
     spellings = [first_spelling.setdefault(name_key(value), value) for value in column.values]
@@ -136,7 +136,7 @@ def _heads(table: Table, rows_of: RowsOf, search: SceneSearch) -> dict[str, dict
 def _person_ids(table: Table, rows: np.ndarray, is_told: bool) -> np.ndarray:
     people = table.text("person").at(rows)
     if "" in people.values and people.values.index("") in people.codes:
-        row = table.first_rows["person", ""]
+        row = table.first_row_without("person")
         raise GtbuildError(f"row {row} or a later one names no person; give each an id that all views share")
     ids = person_numbers(people.values)[people.codes]
     if len(np.unique(ids)) == len(ids) and not is_told:
@@ -151,8 +151,7 @@ def _stated_splits(table: Table, rows_of: RowsOf) -> dict[str, str]:
     split_of_code = [split_named(word) for word in column.values]
     for word, split in zip(column.values, split_of_code, strict=True):
         if word and not split:
-            row = table.first_rows["split", word]
-            raise GtbuildError(f"row {row}: the split {word[:40]!r} is not train, val or test")
+            raise GtbuildError(f"the split {word[:40]!r} is not train, val or test; rename it")
     splits: dict[str, str] = {}
     for frame, views in rows_of.items():
         codes = {code for rows in views.values() for code in column.codes[rows].tolist()}

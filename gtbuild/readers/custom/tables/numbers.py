@@ -1,33 +1,28 @@
 """Numbers as spreadsheets write them, with either decimal mark."""
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from gtbuild.errors import GtbuildError
 
-_LONGEST_NUMBER = 40
-_WITHOUT_SPACES = str.maketrans("\u2212", "-", " \u00a0\u202f\u2009'\u2019")
-_SPACED = re.compile(r"[^\s'\u2019]{1,4}([\s'\u2019]\d{3})+([.,]\d*)?")  # 1 234,5 and 1'234.5
-_PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?")
-_GROUPED = re.compile(r"[+-]?\d{1,3}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")  # 1.234,5 and 1,234.5
-_LAST_MARK = re.compile(r"([.,])[^.,\n]*$", re.MULTILINE)
+_PLAIN = re.compile(r"[+-]?(\d{1,40}([.,]\d{0,40})?|[.,]\d{1,40})([eE][+-]?\d{1,3})?")
+_GROUPED = re.compile(r"[+-]?\d{1,3}([.,\s'\u2019])\d{3}(\1\d{3}){0,9}((?!\1)[.,]\d*)?")  # 1.234,5 or 1 234.5
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d?[.,]\d{3}")  # 1,234: a little over one, or over a thousand?
 
 
-@lru_cache(maxsize=4096)  # The first rows are read twice: for the layout, and as data.
 def as_number(cell: str) -> float | None:
     """One cell on its own, where a lone mark is the decimal mark. None when it is no number."""
-    if len(cell) > _LONGEST_NUMBER:
-        return None
-    if _PLAIN.fullmatch(cell):
+    if cell.replace(".", "", 1).isdecimal() or _PLAIN.fullmatch(cell):  # The first test is the quicker one.
         return float(cell.replace(",", "."))
-    if cell.startswith(("\u2212", "'")) or _SPACED.fullmatch(cell):
-        return as_number(cell.translate(_WITHOUT_SPACES))
     grouped = _GROUPED.fullmatch(cell)
-    return as_number(cell.replace(grouped[1], "")) if grouped else None
+    simpler = cell.replace(grouped[1], "") if grouped else cell.lstrip("'").replace("\N{MINUS SIGN}", "-")
+    return None if simpler == cell else as_number(simpler)
+
+
+def count_numbers(cells: Iterable[str]) -> int:
+    return sum(as_number(cell) is not None for cell in cells)
 
 
 def as_whole_number(cell: str) -> float | None:
@@ -36,27 +31,30 @@ def as_whole_number(cell: str) -> float | None:
 
 
 def as_numbers(
-    rows: Sequence[Sequence[str]], row_numbers: Sequence[int], decimal_marks: set[str]
+    columns: Sequence[Sequence[str]], row_numbers: Sequence[int], decimal_marks: set[str]
 ) -> np.ndarray:
-    """Return (rows, columns) numbers. `decimal_marks` collects the marks that the table's clear cells use."""
-    parsed = {cell: as_number(cell) for cell in set().union(*rows)}
-    ambiguous = set(filter(_AMBIGUOUS.fullmatch, parsed))
+    """Return (rows, columns) numbers, with NaN in the rows whose cells are all empty.
+
+    `decimal_marks` collects the marks that the table's clear cells use. They settle what 1,234 means.
+    """
+    parsed = {cell: as_number(cell) for cell in set().union(*columns)}
+    ambiguous = {cell for cell in parsed if cell[-4:-3] in ".," and _AMBIGUOUS.fullmatch(cell)}
     clear = [cell for cell, value in parsed.items() if value is not None and cell not in ambiguous]
     # Of two marks in one number, the later one is the decimal mark.
-    decimal_marks.update(_LAST_MARK.findall("\n".join(clear)))
+    decimal_marks.update(mark for mark in ".," if re.search(f"[{mark}][^., ]* ", " ".join([*clear, ""])))
     if len(decimal_marks) == 1:
         parsed |= {cell: as_whole_number(cell) for cell in ambiguous if cell[-4] not in decimal_marks}
     elif decimal_marks or len(clear) > 1:  # Both marks are in use, or the other cells are whole numbers.
         parsed |= dict.fromkeys(ambiguous)
-    values = np.array([parsed[cell] for row in rows for cell in row], float).reshape(len(rows), -1)
-    faults = np.argwhere(~np.isfinite(values))
-    if len(faults):
-        row, column = faults[0]
-        cell = rows[row][column]
+    values = np.array([[parsed[cell] for cell in cells] for cells in columns], float).T
+    for row, column in np.argwhere(~np.isfinite(values)):
+        cell = columns[column][row]
         if cell in ambiguous:
-            cause = f"{cell} could hold a decimal mark or a thousands separator; save without the latter"
-        else:
+            raise GtbuildError(
+                f"row {row_numbers[row]}: {cell} could hold a decimal mark or a thousands separator; "
+                "save without the latter"
+            )
+        if any(cells[row] for cells in columns):
             cause = f"{cell[:40]!r} is not a finite number" if cell else "a coordinate is missing"
-            cause += "; fix or remove that row"
-        raise GtbuildError(f"row {row_numbers[row]}: {cause}")
+            raise GtbuildError(f"row {row_numbers[row]}: {cause}; fix or remove that row")
     return values

@@ -23,9 +23,8 @@ from gtbuild.readers.custom.tables.cells import Sheet
 from gtbuild.readers.custom.tables.header import has_shape, plain
 from gtbuild.readers.custom.tables.layout import Layout
 from gtbuild.readers.custom.tables.numbers import as_number, as_whole_number
-from gtbuild.readers.custom.tables.table import Table, read_table
+from gtbuild.readers.custom.tables.table import Table
 
-_PHOTOS_TO_MEASURE = 40
 _NOWHERE = -1  # Programs write (-1, -1) for a head that is not seen.
 
 
@@ -38,17 +37,20 @@ def read_photo_table(
     if "image" not in layout.roles:
         # In a photo's own file, small whole numbers are coordinates, whatever the photos are called.
         unnamed.find_photo_column(layout, numbers_may_name=not for_one_photo and "frame" not in layout.roles)
-    if "image" in layout.roles and photos.names_repeat:
-        unnamed.find_folder_column(layout, lambda cell: as_number(cell) is None and photos.is_folder(cell))
+    if "image" in layout.roles and photos.names_repeat:  # A column may name folders, whatever its own name.
+        for column, cells in enumerate(layout.columns):
+            words = (cell for cell in set(cells) if as_number(cell) is None)
+            if column not in layout.roles.values() and any(map(photos.is_folder, words)):
+                layout.roles.setdefault("view", column)
     if own_photo:
         layout.roles.pop("frame", None)
-    if not for_one_photo and not {"image", "frame"} & layout.roles.keys():
+    if not for_one_photo and not layout.keys():
         raise NotLabelsError("has no column that names the photos, and is not named after one")
     if not has_shape(layout.roles):
-        _find_coordinates(layout, photo_sizes(layout, photos, path))
-    elif not has_shape(told) and "width" in layout.roles:
-        unnamed.settle_width_and_height(layout, photo_sizes(layout, photos, path))
-    table = read_table(sheet, layout)
+        unnamed.find_coordinates(layout, photos, path)
+    elif not has_shape(told):
+        unnamed.settle_width_and_height(layout, photos, path)
+    table = Table(sheet, layout)
     found = marks_by_photo(table, may_lack_name=for_one_photo)
     one_photo = for_one_photo and all(
         entry.frame is None and (not entry.photo or photos.named(entry.photo, path) == own_photo)
@@ -59,36 +61,12 @@ def read_photo_table(
     return LabelFile("table", found, one_photo, layout.reading(), table.left_out)
 
 
-def _find_coordinates(layout: Layout, sizes_wh: np.ndarray) -> None:
-    try:
-        unnamed.find_coordinates(layout, sizes_wh)
-    except GtbuildError:
-        names = layout.cells("image")
-        if names and len(names) == len(set(names)):  # Such as counts, or the weather.
-            message = "has one row for each photo and no x and y; if those are heads, give --columns"
-            raise NotLabelsError(message) from None
-        raise
-
-
-def photo_sizes(layout: Layout, photos: Photos, path: str) -> np.ndarray:
-    """(rows, 2) width and height of the photo of each sampled row, or NaN past the first few photos."""
-    names = layout.cells("image") or [""] * len(layout.columns[0] if layout.columns else ())
-    size_of = {}
-    for name in list(dict.fromkeys(names))[:_PHOTOS_TO_MEASURE]:
-        photo = photos.named(name, path) if name else photos.of_file(path)
-        if not name and "frame" in layout.roles:  # The frames of a video have one size.
-            photo = next(iter(photos.names), None)
-        shape_hw = photos.shape_hw(photo) if photo else None
-        size_of[name] = shape_hw[::-1] if shape_hw else None
-    return np.array([size_of.get(name) or (np.nan, np.nan) for name in names], float).reshape(-1, 2)
-
-
 def marks_by_photo(table: Table, may_lack_name: bool = False) -> list[Marks]:
     """Group the rows by the photo that they name, or else by their frame and view."""
     roles = table.layout.roles
     name_role = "image" if "image" in roles else "frame"
     if "" in table.text(name_role).values and not may_lack_name:
-        raise GtbuildError(f"row {table.first_rows[name_role, '']} names no photo; fill it in")
+        raise GtbuildError(f"row {table.first_row_without(name_role)} names no photo; fill it in")
     has_views = len(table.text("view").values) > 1
     whole = all_marks(table)
     texts = {role: table.text(role) for role in (name_role, "view", "split", "image_width", "image_height")}

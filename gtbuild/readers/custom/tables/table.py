@@ -1,224 +1,151 @@
 """Reading a table's rows into arrays. Every row becomes data, is counted under a reason, or is refused."""
 
-from array import array
 from collections import Counter
-from dataclasses import dataclass
-from operator import itemgetter
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import zip_longest
 
 import numpy as np
 
 from gtbuild.errors import GtbuildError
 from gtbuild.readers.custom.marks import Categories
+from gtbuild.readers.custom.splits import split_of_cell
 from gtbuild.readers.custom.tables.cells import Rows, Sheet, split_rows
 from gtbuild.readers.custom.tables.header import COORDINATES
-from gtbuild.readers.custom.tables.layout import Layout, may_start_a_total
-from gtbuild.readers.custom.tables.numbers import as_number, as_numbers
+from gtbuild.readers.custom.tables.layout import TOTAL, Layout
+from gtbuild.readers.custom.tables.numbers import as_number, as_numbers, count_numbers
 
-_MOST_LINES_IN_A_CELL = 20
-_MOST_CELLS_TO_REMEMBER = 100_000
+Block = tuple[np.ndarray, dict[int, Categories]]  # (N, coordinates) numbers, and the texts by column.
 
 
 @dataclass
 class Table:
     """The rows of data, by column."""
 
+    sheet: Sheet
     layout: Layout
-    points_xy: np.ndarray  # (N, 2) centres. NaN in a row that only says that nobody is there.
-    sides_wh: np.ndarray  # (N, 2), zero for points.
-    texts: dict[str, Categories]  # The other columns, by role.
-    first_rows: dict[tuple[str, str], int]  # For messages: where a role first has a value, counted from 1.
-    left_out: Counter[str]
+    points_xy: np.ndarray = field(init=False)  # (N, 2) centres. NaN in a row that says that nobody is there.
+    sides_wh: np.ndarray = field(init=False)  # (N, 2), zero for points.
+    texts: dict[str, Categories] = field(init=False)  # The other columns, by role.
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        """Read the table block by block, so that a large one is never held as text."""
+        layout = self.layout
+        self._coordinates = {role: layout.roles[role] for role in COORDINATES if role in layout.roles}
+        self._text_roles = {role: column for role, column in layout.roles.items() if role not in COORDINATES}
+        self._decimal_marks: set[str] = set()
+        self.left_out["title rows"] = sum(map(any, self.sheet.rows[: layout.start])) - bool(layout.header)
+        blocks = [self._read_rows(self.sheet.rows[layout.start :], layout.start)]
+        rows_above = len(self.sheet.rows)
+        for text in self.sheet.later_blocks():
+            plain = self._read_plain_text(text) if layout.keys() else None
+            blocks.append(plain or self._read_rows(split_rows(text, self.sheet.delimiter), rows_above))
+            rows_above += text.count("\n")
+        self.texts = {
+            role: Categories.joined([texts[column] for _, texts in blocks])
+            for role, column in self._text_roles.items()
+        }
+        if "split" in self.texts and layout.roles["split"] < len(layout.header):
+            name = layout.header[layout.roles["split"]]
+            self.texts["split"].values = [split_of_cell(name, cell) for cell in self.texts["split"].values]
+        self.points_xy, self.sides_wh = self._shapes(np.concatenate([numbers for numbers, _ in blocks]))
 
     def text(self, role: str) -> Categories:
         """A column of text. Its cells are empty if the table lacks it."""
         return self.texts.get(role) or Categories([""], np.broadcast_to(np.int32(0), len(self.points_xy)))
 
+    def first_row_without(self, role: str) -> int:
+        """For a message: the number of the first row of data whose cell of this role is empty."""
+        column = self.layout.roles[role]
+        rows = enumerate(self.sheet.all_rows(), 1)
+        blank = ((n, row) for n, row in rows if n > self.layout.start and not any(row[column : column + 1]))
+        return next((n for n, row in blank if any(row) and not self.layout.why_not_data(row)), 0)
 
-def read_table(sheet: Sheet, layout: Layout) -> Table:
-    """Read all rows: the first ones singly, and the rest by column where they are plain."""
-    reader = _ColumnReader(layout, sheet.delimiter)
-    above = sum(map(any, sheet.rows[: layout.start]))
-    reader.left_out["title rows"] = max(above - bool(layout.header), 0)
-    reader.add_rows(sheet.rows[layout.start :])
-    for block in sheet.blocks:
-        if not reader.add_plain_block(block):
-            reader.add_rows(split_rows(block, sheet.delimiter))
-    return reader.table()
+    def _read_rows(self, rows: Rows, rows_above: int) -> Block:
+        data = {}  # By row number.
+        for number, row in enumerate(rows, rows_above + 1):
+            reason = self.layout.why_not_data(row) if any(row) else None
+            if reason:
+                self.left_out[reason] += 1
+            elif any(row):
+                data[number] = row
+        self._check_rows(data)
+        columns = dict(enumerate(zip_longest(*data.values(), fillvalue="")))
+        cells = {column: columns.get(column, [""] * len(data)) for column in self.layout.roles.values()}
+        coordinates = [cells[column] for column in self._coordinates.values()]
+        texts = {column: Categories.of(cells[column]) for column in self._text_roles.values()}
+        return as_numbers(coordinates, list(data), self._decimal_marks), texts
 
-
-class _ColumnReader:
-    """Appends blocks of rows to arrays that grow in place, so that a large table is never held as text."""
-
-    def __init__(self, layout: Layout, delimiter: str) -> None:
-        self.layout = layout
-        self.delimiter = delimiter
-        self.rows_read = layout.start
-        self.left_out: Counter[str] = Counter()
-        self.decimal_marks: set[str] = set()
-        self.coordinates = {role: column for role, column in layout.roles.items() if role in COORDINATES}
-        self.numbers = array("d")  # Row after row of coordinates.
-        self.codes = {role: array("i") for role in layout.roles if role not in COORDINATES}
-        self.code_of: dict[str, dict[str, int]] = {role: {} for role in self.codes}
-        self.first_rows: dict[tuple[str, str], int] = {}
-        self.plain_first_cells: set[str] = set()
-
-    def add_rows(self, rows: Rows) -> None:
-        """Add rows of any kind, one by one."""
-        data: dict[int, list[str]] = {}  # By row number.
-        padding = [""] * (max(self.layout.roles.values()) + 1)
-        for number, row in enumerate(rows, self.rows_read + 1):
-            if any(row):
-                reason = self.layout.why_not_data(row)
-                if reason:
-                    self.left_out[reason] += 1
-                else:
-                    self._check_row(number, row)
-                    data[number] = row + padding
-        self.rows_read += len(rows)
-        coordinates_of = itemgetter(*self.coordinates.values())
-        cells = {number: coordinates_of(row) for number, row in data.items()}
-        filled = {number: row for number, row in cells.items() if any(row)}
-        values = np.full((len(data), len(self.coordinates)), np.nan)
-        if filled:
-            values[[number in filled for number in data]] = as_numbers(
-                list(filled.values()), list(filled), self.decimal_marks
-            )
-        self.numbers.frombytes(values.tobytes())
-        for role in self.codes:
-            texts = Categories.of(row[self.layout.roles[role]] for row in data.values())
-            self._add_texts(role, texts, np.array(list(data)))
-
-    def _check_row(self, number: int, row: list[str]) -> None:
-        # An unquoted decimal comma adds a cell, which shifts every column after it.
-        extra_cells = row[self.layout.width :]
-        if extra_cells and any(as_number(cell) is not None for cell in extra_cells):
-            raise GtbuildError(
-                f"row {number} has more cells than the others or the header; is a separator astray?"
-            )
-        # A quote that never closes swallows the rows after it.
-        text = "".join(row)
-        if "\n" in text:
-            swallowed = split_rows(text.partition("\n")[2], self.delimiter)
-            like_data = any(sum(as_number(cell) is not None for cell in line) > 1 for line in swallowed)
-            if like_data or len(swallowed) > _MOST_LINES_IN_A_CELL:
+    def _check_rows(self, data: dict[int, list[str]]) -> None:
+        width = self.layout.width
+        has_ids = not self.layout.keys() and 0 not in self._coordinates.values()
+        is_numbered = has_ids and any(count_numbers(cells[:1]) for cells in self.layout.columns[:1])
+        for number, row in data.items():
+            # An unquoted decimal comma adds a cell, which shifts every column after it.
+            if len(row) > width and count_numbers(row[width:]):
+                raise GtbuildError(
+                    f"row {number} has more cells than the others or the header; is a separator astray?"
+                )
+            _, line_break, rest = "".join(row).partition("\n")
+            if line_break and any(count_numbers(row) > 1 for row in split_rows(rest, self.sheet.delimiter)):
                 raise GtbuildError(f"row {number}: a quotation mark is not closed, and hides the next rows")
+            if is_numbered and as_number(row[0]) is None:
+                raise GtbuildError(
+                    f"row {number} does not start with a number as the others do. If it is a total, start it "
+                    "with Total; if it is a head, number it"
+                )
 
-    def add_plain_block(self, text: str) -> bool:
-        """Add a block by columns. False if a row needs a closer look; then nothing is added."""
-        data = text.encode()
-        block = self._parse(data)
-        line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-        filled_lines = np.flatnonzero(np.diff(line_ends, prepend=-1) > 1)
-        if block is None or len(block) != len(filled_lines):
-            return False
-        values = np.column_stack([_numbers(block[str(column)]) for column in self.coordinates.values()])
-        if not self._are_plain(block, values):
-            return False
-        self.numbers.frombytes(values.tobytes())
-        for role in self.codes:
-            texts = _categories(block[str(self.layout.roles[role])])
-            self._add_texts(role, texts, self.rows_read + 1 + filled_lines)
-        self.rows_read += len(line_ends)
-        return True
+    def _read_plain_text(self, text: str) -> Block | None:
+        """Arrow reads rows that are plainly data, 20 times faster. None if any needs a closer look."""
+        import pyarrow.csv
 
-    def _parse(self, data: bytes) -> Any:
-        """One of Arrow's record batches, whose columns are named by number. None if a row does not fit."""
-        import pyarrow
-        from pyarrow import csv
-
-        names = [str(column) for column in range(self.layout.width)]
+        names = list(map(str, range(self.layout.width)))
+        coordinates = list(map(str, self._coordinates.values()))
         types = dict.fromkeys(names, pyarrow.dictionary(pyarrow.int32(), pyarrow.string()))
-        types |= {str(column): pyarrow.float64() for column in self.coordinates.values()}
         try:
-            (block,) = csv.read_csv(
-                pyarrow.py_buffer(data),
-                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-                csv.ParseOptions(delimiter=self.delimiter),
-                csv.ConvertOptions(
-                    column_types=types,
-                    include_columns=[str(column) for column in {0, *self.layout.roles.values()}],
+            (batch,) = pyarrow.csv.read_csv(
+                pyarrow.py_buffer(text.encode()),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=4 * len(text)),
+                pyarrow.csv.ParseOptions(delimiter=self.sheet.delimiter),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types | dict.fromkeys(coordinates, pyarrow.float64()),
+                    include_columns=list(map(str, {0, *self.layout.roles.values()})),
                     null_values=[""],
-                    decimal_point=max(self.decimal_marks, default="."),
+                    decimal_point=max(self._decimal_marks, default="."),
                 ),
             ).to_batches()
         except (pyarrow.ArrowException, ValueError):
             return None
-        return block
-
-    def _are_plain(self, block: Any, values: np.ndarray) -> bool:
-        """Whether each row of a block has finite coordinates, or has none and names a photo."""
-        is_blank = np.isnan(values).all(axis=1)
-        filled = values[~is_blank]
-        mark_is_clear = len(self.decimal_marks) == 1 or not (filled % 1).any()
-        # A cell that says `nan` is not an empty one.
-        empty_cells = {block[str(column)].null_count for column in self.coordinates.values()}
-        if not mark_is_clear or not np.isfinite(filled).all() or empty_cells != {is_blank.sum()}:
-            return False
-        if is_blank.any():
-            column = self.layout.roles.get("image")
-            names = [""] if column is None else _categories(block[str(column)]).at(is_blank).tolist()
-            if not all(map(self.layout.names_a_photo, set(names))):
-                return False
-        first_cells = [] if 0 in self.coordinates.values() else _categories(block["0"]).values
-        new_cells = set(first_cells).difference(self.plain_first_cells)
-        if any(may_start_a_total(cell) or cell.startswith("#") for cell in new_cells):
-            return False
-        if len(self.plain_first_cells) < _MOST_CELLS_TO_REMEMBER:
-            self.plain_first_cells |= new_cells
-        return True
-
-    def _add_texts(self, role: str, texts: Categories, row_numbers: np.ndarray) -> None:
-        code_of = self.code_of[role]
-        # Codes are given in order of appearance, so their running maximum rises at each value's first row.
-        first_rows = np.searchsorted(np.maximum.accumulate(texts.codes), np.arange(len(texts.values)))
-        for value, row_number in zip(texts.values, row_numbers[first_rows].tolist(), strict=True):
-            if value not in code_of:
-                code_of[value] = len(code_of)
-                self.first_rows[role, value] = row_number
-        new_codes = np.array([code_of[value] for value in texts.values], np.int32)
-        self.codes[role].frombytes(new_codes[texts.codes].tobytes())
-
-    def table(self) -> Table:
-        points_xy, sides_wh = self._shapes()
+        numbers = np.array(batch.select(coordinates).to_tensor(null_to_nan=True))
         texts = {
-            role: Categories(list(self.code_of[role]), np.frombuffer(codes, np.int32))
-            for role, codes in self.codes.items()
+            int(name): Categories(
+                list(map(str.strip, cells.dictionary.to_pylist())), np.from_dlpack(cells.indices)
+            )
+            for name, cells in zip(batch.column_names, batch.columns, strict=True)
+            if name not in coordinates
         }
-        return Table(self.layout, points_xy, sides_wh, texts, self.first_rows, self.left_out)
+        # Each row must have all coordinates or none, and a cell that says `nan` is not an empty one.
+        unfinished = len(np.unique(np.flatnonzero(~np.isfinite(numbers)) // len(coordinates)))
+        first_cells = [
+            cell for column in texts if column in (0, *self.layout.keys()) for cell in texts[column].values
+        ]
+        is_plain = (
+            all(batch[name].null_count == unfinished for name in coordinates)
+            and (len(self._decimal_marks) == 1 or (numbers == numbers.round())[np.isfinite(numbers)].all())
+            and ('"' not in text or len(batch) == sum(map(bool, text.split("\n"))))
+            and not any(cell.startswith("#") or TOTAL.fullmatch(cell) for cell in first_cells)
+            and not (unfinished and "" in first_cells)
+        )
+        return (numbers, texts) if is_plain else None
 
-    def _shapes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The (N, 2) centres, and the (N, 2) widths and heights."""
-        roles = self.coordinates.keys()
-        if roles >= {"left", "top", "right", "bottom"}:
-            sides_wh = self._pair("right", "bottom") - self._pair("left", "top")
-        elif roles >= {"width", "height"}:
-            sides_wh = self._pair("width", "height")
+    def _shapes(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The (N, 2) centres and the (N, 2) sides, from columns in the order of `COORDINATES`."""
+        roles = list(self._coordinates)
+        pair = {role: numbers[:, index : index + 2] for index, role in enumerate(roles)}
+        if {"left", "top", "right", "bottom"} <= pair.keys():
+            sides_wh = pair["right"] - pair["left"]
+        elif {"width", "height"} <= pair.keys():
+            sides_wh = pair["width"]
         else:
-            points_xy = self._pair("x", "y")
-            return points_xy, np.broadcast_to(0.0, points_xy.shape)
-        points_xy = self._pair("x", "y") if roles >= {"x", "y"} else self._pair("left", "top") + sides_wh / 2
-        return points_xy, np.abs(sides_wh)
-
-    def _pair(self, *roles: str) -> np.ndarray:
-        """(N, 2) values of two columns. Neighbouring columns are not copied."""
-        values = np.frombuffer(self.numbers).reshape(-1, len(self.coordinates))
-        first, second = (list(self.coordinates).index(role) for role in roles)
-        return values[:, first : first + 2] if second == first + 1 else values[:, [first, second]]
-
-
-def _numbers(column: Any) -> np.ndarray:
-    """From one of Arrow's arrays, with NaN for empty cells. Its own `to_numpy` would import pandas."""
-    validity, data = column.buffers()
-    values = np.frombuffer(data, np.float64, len(column))
-    if not column.null_count:
-        return values
-    is_filled = np.unpackbits(np.frombuffer(validity, np.uint8), count=len(column), bitorder="little")
-    return np.where(is_filled, values, np.nan)
-
-
-def _categories(column: Any) -> Categories:
-    """From one of Arrow's dictionary arrays."""
-    return Categories(
-        [value.strip() for value in column.dictionary.to_pylist()], np.from_dlpack(column.indices)
-    )
+            return pair["x"], np.broadcast_to(0.0, pair["x"].shape)
+        return pair["x"] if {"x", "y"} <= pair.keys() else pair["left"] + sides_wh / 2, np.abs(sides_wh)

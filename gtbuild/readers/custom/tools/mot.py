@@ -13,7 +13,7 @@ from gtbuild.readers.custom.tables.cells import Sheet
 from gtbuild.readers.custom.tables.layout import Layout
 from gtbuild.readers.custom.tables.numbers import as_number
 from gtbuild.readers.custom.tables.photo_rows import marks_by_photo
-from gtbuild.readers.custom.tables.table import read_table
+from gtbuild.readers.custom.tables.table import Table
 
 _ROLES = {"frame": 0, "person": 1, "left": 2, "top": 3, "width": 4, "height": 5}
 _FLAG_COLUMN = 6
@@ -65,7 +65,7 @@ def read_mot(sheet: Sheet, layout: Layout, class_names: Mapping[int, str]) -> La
         layout.roles["ignore"] = _FLAG_COLUMN
     if _CLASS_COLUMN < width <= _GROUND_TRUTH_COLUMNS:
         layout.roles["class"] = _CLASS_COLUMN
-    table = read_table(sheet, layout)
+    table = Table(sheet, layout)
     flags = table.text("ignore")
     table.texts["ignore"] = Categories([str(as_number(flag) == 0) for flag in flags.values], flags.codes)
     names = {number + 1: name for number, name in class_names.items()} or _CLASSES

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from gtbuild.readers.custom.classes import holds_classes
@@ -45,6 +46,7 @@ def read_via_rows(rows: Iterable[Sequence[str]]) -> LabelFile:
     """VIA's CSV has a row for each region, with JSON in its cells."""
     header: list[str] = []
     entries: dict[str, Any] = {}
+    parse_attributes = cache(json.loads)  # Most regions have the same ones.
     for row in rows:
         if VIA_SHAPE_COLUMN in map(str.lower, row):
             header = [name.lstrip("#").lower() for name in row]
@@ -52,7 +54,7 @@ def read_via_rows(rows: Iterable[Sequence[str]]) -> LabelFile:
             cells = dict(zip(header, row, strict=False))
             entry = entries.setdefault(cells["filename"], {"filename": cells["filename"], "regions": []})
             shape = json.loads(cells[VIA_SHAPE_COLUMN])
-            attributes = json.loads(cells.get("region_attributes") or "{}")
+            attributes = parse_attributes(cells.get("region_attributes") or "{}")
             if shape:
                 entry["regions"].append({"shape_attributes": shape, "region_attributes": attributes})
     return read_via(entries)
