@@ -12,7 +12,7 @@ from gtbuild.readers.custom.tables.cells import Rows, Sheet, open_sheets
 from gtbuild.readers.custom.tables.header import COORDINATES, Roles, has_shape, plain, roles_by_name
 from gtbuild.readers.custom.tables.layout import Layout
 from gtbuild.readers.custom.tables.numbers import as_number
-from gtbuild.readers.custom.tables.table import Table, read_table
+from gtbuild.readers.custom.tables.table import Table
 from gtbuild.readers.label_file import check_decoded
 
 _ROWS_BEFORE_DATA = 50
@@ -40,12 +40,12 @@ def read_predictions(path: Path, encoding: str, names_a_photo: Callable[[str], b
     with blaming(path, "a table"):
         sheet = _only_sheet(open_sheets(str(path), encoding, lambda row: bool(_roles_in_header(row))))
         layout = _find_layout(sheet.rows, names_a_photo)
-        table = read_table(sheet, layout)
+        table = Table(sheet, layout)
         names = table.text("image")
         if not len(table.points_xy):
             raise GtbuildError("has no rows below its header.")
         if "" in names.values:
-            raise GtbuildError(f"row {table.first_rows['image', '']} names no photo; fill it in")
+            raise GtbuildError(f"row {table.first_row_without('image')} names no photo; fill it in")
         for name in names.values:
             check_decoded(name)
         ends = np.cumsum(np.bincount(names.codes))
