@@ -53,7 +53,8 @@ def other_arguments() -> list[str]:
     for option in _given_options():
         if option.name not in ("slurm", *_NEED_SLURM):
             value = click.get_current_context().params[option.name or ""]
-            words.append(option.opts[0] if value is True else f"{option.opts[0]}={value}")
+            for each in value if option.multiple else [value]:
+                words.append(option.opts[0] if each is True else f"{option.opts[0]}={each}")
     return words
 
 

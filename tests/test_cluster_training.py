@@ -3,15 +3,19 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import slurm_cluster
+from click.testing import CliRunner
 from helpers import write
 from test_training_support import build_set, tiny_model, torch, train  # noqa: F401
 
+from gtbuild_cli.training import main
 from gtbuild_models.engine.checkpoint import load_checkpoint
 
 TINY_CLI = Path(__file__).with_name("tiny_cli.py")
@@ -80,3 +84,18 @@ def test_slurms_warning_saves_and_requeues(slurm, shards, tmp_path):
     output = follower.communicate(timeout=240)[0]
     assert f"from step {saved} of 20" in output and "trained 20 of 20" in output and follower.returncode == 0
     assert json.loads((run / "settings.json").read_text())["model"] == "baseline"
+
+
+def test_a_slurm_job_gets_options_that_its_own_command_accepts(shards, tmp_path, monkeypatch):
+    submitted = []
+
+    def submit(arguments, *_):
+        submitted.extend(arguments)
+        return Mock()
+
+    monkeypatch.setattr("gtbuild_models.engine.slurm.submit_training", submit)
+    other = shutil.copytree(shards, tmp_path / "other")
+    words = ["train", "--data", str(shards), "--data", str(other), "--fp32", "--steps", "1"]
+    assert CliRunner().invoke(main, [*words, "--slurm", "--detach", "--time", "5"]).exit_code == 0
+    expected = ["train", f"--data={shards}", f"--data={other}", "--steps=1", "--fp32"]
+    assert submitted == ["-m", "gtbuild_cli.training", *expected]
