@@ -21,6 +21,8 @@ FIRST_RING = TINY_CANDIDATES - MARGIN
 EDGE_WINDOW = 4
 SECTORS = ANGLES // 2
 SECTOR_ANGLES = (np.arange(EDGE_WINDOW)[:, None] - 1 + 2 * np.arange(SECTORS)) % ANGLES
+# (4, 3, SECTORS): where each colour of those angles is among a ring's ANGLES * 3 values.
+_SECTOR_ROWS = 3 * SECTOR_ANGLES[:, None] + np.arange(3)[:, None]
 RADIAL_LAYERS = ("radial1", "radial2", "radial3")
 # Heads from this size up are all equally sharp on their rings.
 SHARP_PX = 16
@@ -47,7 +49,7 @@ def score_rings(rings: np.ndarray, log_gaps: np.ndarray, weights: dict[str, np.n
         return np.maximum(hidden, weights[f"{name}_floor"], out=hidden)
 
     heads = rings.shape[-1]
-    sectors = rings[:, SECTOR_ANGLES[:, None], np.arange(3)[:, None]]  # (rings, 4, 3, SECTORS, N)
+    sectors = rings.reshape(len(rings), -1, heads).take(_SECTOR_ROWS, axis=1)  # (rings, 4, 3, SECTORS, N)
     sectors = sectors.reshape(len(rings), -1, SECTORS * heads)
     hidden = layer("edges", windows(sectors, EDGE_WINDOW, stride=2))  # (pairs + 3, filters, SECTORS * N)
     hidden = layer("ring", hidden.reshape(len(hidden), -1, heads))  # (pairs + 3, width, N)
