@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-CANDIDATES_PER_HEAD = 4
-SUPPRESSION_RADIUS = 0.55  # In head sizes. A weaker proposal this near to a head is that head again.
+CANDIDATES_PER_HEAD = 8
+MERGING_RADIUS = 0.55  # In head sizes. A weaker proposal this near to a head is that head again.
 
 
 class FoundHeads(NamedTuple):
@@ -18,7 +17,7 @@ class FoundHeads(NamedTuple):
 
 
 def pick_heads(proposals: np.ndarray, stride: int, shape_hw: tuple[int, int], count: int) -> FoundHeads:
-    """The `count` best proposals that are different heads, or all of them if there are fewer.
+    """Merge the proposals of each head, and give the `count` surest heads, or all if there are fewer.
 
     `proposals` is (4, h, w), laid out as `Prediction.proposals`. A logit of -inf proposes nothing.
     The density map gives `count`, so no threshold on the score has to be tuned for each data set.
@@ -29,21 +28,32 @@ def pick_heads(proposals: np.ndarray, stride: int, shape_hw: tuple[int, int], co
     rows, columns = np.unravel_index(cells, proposals.shape[1:])
     centres_xy = (np.column_stack([columns, rows]) + 0.5) * stride
     points_xy = centres_xy + np.column_stack([offsets_x[cells], offsets_y[cells]])
-    points_xy = points_xy.clip(0, np.array(shape_hw[::-1]) - 0.01)
     sizes = np.exp(log_sizes[cells])
-    kept = _suppress_repeats(points_xy, SUPPRESSION_RADIUS * sizes)[:count]
-    scores = torch.sigmoid(torch.from_numpy(logits[cells[kept]])).numpy()
-    return FoundHeads(points_xy[kept], sizes[kept], scores)
+    probabilities = np.exp(-np.logaddexp(0, -logits[cells].astype(float)))  # The sigmoid.
+
+    # A large head spreads its probability over many cells. Adding them up lets it rank with small heads.
+    leaders = _find_leaders(points_xy, MERGING_RADIUS * sizes)
+    scores = np.bincount(leaders, probabilities, len(cells))
+    weighted_xy = np.zeros_like(points_xy)
+    np.add.at(weighted_xy, leaders, probabilities[:, None] * points_xy)
+
+    heads = np.argsort(-scores, kind="stable")[: min(count, np.count_nonzero(scores))]
+    heads_xy = weighted_xy[heads] / scores[heads, None]
+    inside_xy = heads_xy.clip(0, np.array(shape_hw[::-1]) - 0.01)
+    return FoundHeads(inside_xy, sizes[heads], scores[heads].clip(max=1))
 
 
-def _suppress_repeats(points_xy: np.ndarray, radii_px: np.ndarray) -> list[int]:
-    """Non-maximum suppression: the indices of the points that are in no earlier kept point's radius."""
+def _find_leaders(points_xy: np.ndarray, radii_px: np.ndarray) -> np.ndarray:
+    """(N,): for each point, the index of the point that it is merged into, which may be itself.
+
+    As in non-maximum suppression, each point that is still free takes the free points in its radius.
+    """
     from scipy.spatial import KDTree  # It is slow to import, and counting alone does not need it.
 
-    is_repeat = np.zeros(len(points_xy), bool)
-    kept = []
-    for index, neighbours in enumerate(KDTree(points_xy).query_ball_point(points_xy, radii_px)):
-        if not is_repeat[index]:
-            kept.append(index)
-            is_repeat[neighbours] = True
-    return kept
+    tree = KDTree(points_xy)
+    leaders = np.full(len(points_xy), -1)
+    for index, point_xy in enumerate(points_xy):
+        if leaders[index] < 0:
+            neighbours = np.array(tree.query_ball_point(point_xy, radii_px[index]))
+            leaders[neighbours[leaders[neighbours] < 0]] = index
+    return leaders

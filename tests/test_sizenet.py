@@ -64,20 +64,25 @@ def test_crops_of_nobody_lower_every_score(padding):
     assert (proposals.grad[:, 0] > 0).all() and not proposals.grad[:, 1:].any()
 
 
-@pytest.mark.parametrize(("size", "second_xy"), [(4, [10, 7]), (20, [26, 26])])
-def test_a_large_head_suppresses_more(size, second_xy):
-    cells = {(1, 1): (3, -1, 1, size), (1, 2): (2, 0, 1, size), (6, 6): (0, 0, 0, size)}
+@pytest.mark.parametrize(
+    ("size", "points_xy", "scores"),
+    [(4, [[26, 26], [5, 7]], [0.6, 0.5]), (20, [[20 / 3, 7], [26, 26]], [0.75, 0.6])],
+)
+def test_the_proposals_on_a_large_head_are_merged(size, points_xy, scores):
+    cells = {(1, 1): (0, -1, 1, size), (1, 2): (np.log(1 / 3), 0, 1, size), (6, 6): (np.log(1.5), 0, 0, size)}
     heads = pick_heads(proposals_of(cells), 4, (32, 32), count=2)
-    assert heads.points_xy.tolist() == [[5, 7], second_xy]
-    assert heads.scores[0] == pytest.approx(0.9526, abs=1e-4)
+    np.testing.assert_allclose(heads.points_xy, points_xy, atol=1e-4)
+    np.testing.assert_allclose(heads.scores, scores, atol=1e-4)
 
 
 def test_heads_follow_the_count_and_the_mask():
     cells = np.zeros((8, 8), np.float32)
     cells[1, 1] = cells[6, 7] = 0.9
     crowd = CrowdMap(cells, 4, (32, 32), proposals_of({(1, 1): (3, 0, 0, 8), (6, 7): (1, 9, 0, 8)}))
-    np.testing.assert_allclose(crowd.heads().points_xy, [[6, 6], [31.99, 26]])
-    np.testing.assert_allclose(crowd.within(np.array([[False, True]])).heads().points_xy, [[31.99, 26]])
+    np.testing.assert_allclose(crowd.heads().points_xy, [[6, 6], [31.99, 26]], atol=1e-4)
+    np.testing.assert_allclose(
+        crowd.within(np.array([[False, True]])).heads().points_xy, [[31.99, 26]], atol=1e-4
+    )
     assert crowd.within(np.zeros((1, 1), bool)).heads().points_xy.shape == (0, 2)
     with pytest.raises(GtbuildError, match="--model sizenet"):
         CrowdMap(cells, 4, (32, 32)).heads()
