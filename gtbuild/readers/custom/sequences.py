@@ -157,10 +157,14 @@ class _Looks:
     def alike(self, one: str, other: str) -> bool:
         """Whether the two show one background, in the same place or shifted as by a camera that pans."""
         first = self._detail(one)
+        if not first.any():
+            return False
         second = self._detail(other)
+        if np.vdot(first, second) >= _LEAST_CORRELATION:
+            return True
         middle = second[_MOST_SHIFT_PX:-_MOST_SHIFT_PX, _MOST_SHIFT_PX:-_MOST_SHIFT_PX]
         shifted = cv2.matchTemplate(first, middle, cv2.TM_CCORR_NORMED).max()
-        return bool(max(np.vdot(first, second), shifted) >= _LEAST_CORRELATION)
+        return bool(shifted >= _LEAST_CORRELATION)
 
     def mostly_alike(self, pairs: Sequence[tuple[str, str]]) -> bool:
         sample = pairs[:: (len(pairs) - 1) // _PAIRS_TO_TRY + 1]

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import Any
 
 from gtbuild.readers.custom.classes import holds_classes
@@ -44,20 +43,24 @@ def read_via(content: Any) -> LabelFile:
 
 def read_via_rows(rows: Iterable[Sequence[str]]) -> LabelFile:
     """VIA's CSV has a row for each region, with JSON in its cells."""
-    header: list[str] = []
-    entries: dict[str, Any] = {}
-    parse_attributes = cache(json.loads)  # Most regions have the same ones.
-    for row in rows:
-        if VIA_SHAPE_COLUMN in map(str.lower, row):
-            header = [name.lstrip("#").lower() for name in row]
-        elif header and any(row):
-            cells = dict(zip(header, row, strict=False))
-            entry = entries.setdefault(cells["filename"], {"filename": cells["filename"], "regions": []})
-            shape = json.loads(cells[VIA_SHAPE_COLUMN])
-            attributes = parse_attributes(cells.get("region_attributes") or "{}")
-            if shape:
-                entry["regions"].append({"shape_attributes": shape, "region_attributes": attributes})
+    rows = filter(any, rows)
+    header = next(row for row in rows if VIA_SHAPE_COLUMN in map(str.lower, row))
+    column_of = {name.lstrip("#").lower(): column for column, name in enumerate(header)}
+    data = [row for row in rows if row != header]
+    names = [row[column_of["filename"]] for row in data]
+    shapes = _parse_all(row[column_of[VIA_SHAPE_COLUMN]] for row in data)
+    at = column_of.get("region_attributes", len(header))
+    attributes = _parse_all("".join(row[at : at + 1]) or "{}" for row in data)
+    entries: dict[str, Any] = {name: {"filename": name, "regions": []} for name in dict.fromkeys(names)}
+    for name, shape, own in zip(names, shapes, attributes, strict=True):
+        if shape:
+            entries[name]["regions"].append({"shape_attributes": shape, "region_attributes": own})
     return read_via(entries)
+
+
+def _parse_all(cells: Iterable[str]) -> list[Any]:
+    """The JSON in each cell. One call for all cells is faster than one for each."""
+    return json.loads(f"[{','.join(cells)}]")
 
 
 def _regions(entry: Any) -> list[Any]:

@@ -74,6 +74,8 @@ def read_yolo(text: str, project: YoloProject) -> LabelFile:
 
 
 def _numbers(line: str) -> list[float]:
+    if "," not in line:
+        return list(map(float, line.split()))
     has_decimal_commas = "." not in line and len(line.split()) > 1
     return list(map(float, line.replace(",", "." if has_decimal_commas else " ").split()))
 
