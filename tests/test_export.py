@@ -280,7 +280,7 @@ def test_turned_photos_of_one_name_stay_apart_and_upright(tmp_path):
     exif[0x0112] = 6
     for name in names:
         texture().save(write(tmp_path / "own" / name, ""), exif=exif)
-    write(tmp_path / "own/labels.csv", "".join(f"{name},5,60\n" for name in names))
+    write(tmp_path / "own/labels.csv", "image,x,y\n" + "".join(f"{name},5,60\n" for name in names))
     export(build_own(tmp_path / "own", "--scale", "knn"), tmp_path / "out", "points", "--crop-size", 0)
     assert [Image.open(path).size for path in tmp_path.glob("out/train/*.jpg")] == [(48, 64)] * 3
 

@@ -96,7 +96,7 @@ class Table:
                 )
 
     def _read_plain_text(self, text: str) -> Block | None:
-        """Arrow reads rows that are plainly data, 20 times faster. None if any needs a closer look."""
+        """Arrow reads rows that are plainly data, much faster. None if any needs a closer look."""
         import pyarrow.csv
 
         names = list(map(str, range(self.layout.width)))
