@@ -26,7 +26,7 @@ import torch
 from gtbuild import density_map
 from gtbuild.shards.reader import open_shards
 from gtbuild_models.data.splits import Subset, choose_split
-from gtbuild_models.single_view.batches import CACHE_PIXELS, CROPS_PER_PHOTO, CropBatches, PhotoSampler
+from gtbuild_models.single_view.batches import CACHE_BYTES, CROPS_PER_PHOTO, CropBatches, PhotoSampler
 from gtbuild_models.single_view.recipe import SingleViewRecipe
 
 STRIDE = 4
@@ -74,8 +74,8 @@ def per_second(items: Iterator[object], count: int) -> float:
     return statistics.median(rates[1:])
 
 
-def shard_rate(samples: Subset, recipe: SingleViewRecipe, kept_pixels: int) -> float:
-    rounds = CropBatches(PhotoSampler(samples, recipe, kept_pixels), recipe, STRIDE)
+def shard_rate(samples: Subset, recipe: SingleViewRecipe, kept_bytes: int) -> float:
+    rounds = CropBatches(PhotoSampler(samples, recipe, kept_bytes), recipe, STRIDE)
     whole_rounds = math.ceil(len(samples) * CROPS_PER_PHOTO / (rounds.steps_per_round * recipe.batch_size))
     return recipe.batch_size * per_second(rounds.from_step(0), whole_rounds * rounds.steps_per_round)
 
@@ -93,7 +93,7 @@ def main() -> None:
         print(f"{len(samples)} photos; crops per second")
         for crop_px in options.crop:
             recipe = SingleViewRecipe(crop_px=crop_px, large_crop_share=0)
-            ours, cold = (shard_rate(samples, recipe, kept) for kept in (CACHE_PIXELS, 0))
+            ours, cold = (shard_rate(samples, recipe, kept) for kept in (CACHE_BYTES, 0))
             usual, shared = (
                 per_second(usual_crops(Path(temporary), len(samples), recipe, each), each * len(samples))
                 for each in (1, CROPS_PER_PHOTO)

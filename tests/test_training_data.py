@@ -92,7 +92,7 @@ def test_each_process_decodes_and_cuts_only_its_share(tmp_path):
     whole, second = rounds_of(shards), replace(rounds_of(shards), processes=Processes(1, 4))
     for batch, share in zip(whole.make_round(1), second.make_round(1), strict=True):
         assert torch.equal(batch.images[1::4], share.images) and torch.equal(batch.bands[1::4], share.bands)
-    assert len(second.photos._cache) <= 2 < len(whole.photos._cache)
+    assert len(second.photos._cache._kept) <= 2 < len(whole.photos._cache._kept)
 
 
 @pytest.mark.parametrize(("world_size", "late_crops"), [(1, 2), (2, 1), (4, 1)])

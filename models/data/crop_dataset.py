@@ -80,6 +80,7 @@ class CropDataset(Dataset[TorchSample]):
         self.samples = _photos_of_split(whole_set, split, val_share, fold, official_split)
         self._names = [sample.name for sample in self.samples]
         self._photos = PhotoCache(self.samples, cache_gb * 1e9 if crop_px else 0)
+        self._photos.fill()
 
     def __len__(self) -> int:
         return len(self.samples) * self._crops_per_photo
@@ -99,10 +100,10 @@ class CropDataset(Dataset[TorchSample]):
         return list(map(self._sample, positions, crops, images))
 
     def _cut(self, crop_px: int, photo: DecodedPhoto, random: np.random.Generator) -> Crop:
-        window = random_window(photo.points_xy, photo.image.shape[:2], crop_px, self._recipe, random)
+        window = random_window(photo.points_xy, photo.shape_hw, crop_px, self._recipe, random)
         if not self._flips:
             window = replace(window, flip=False)
-        crop = cut_crop(photo, photo.image, window, self.samples.shards.settings, self.stride)
+        crop = cut_crop(photo, window, self.samples.shards.settings, self.stride)
         return crop._replace(image=colour_jitter(crop.image, self._recipe.light_jitter, random))
 
     def _whole(self, position: int) -> TorchSample:

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from gtbuild.density import assign_bands, band_maps
-from gtbuild.shards.samples import Sample
 from gtbuild_models.data.photo_cache import DecodedPhoto
 from gtbuild_models.engine.recipe import BaseRecipe
 from gtbuild_models.padding import PAD_RGB
@@ -108,25 +107,19 @@ def colour_jitter(rgb: np.ndarray, strength: float, random: np.random.Generator)
     return cv2.transform(rgb, np.column_stack([np.diag(gains), offsets]))
 
 
-def cut_crop(
-    sample: Sample | DecodedPhoto,
-    rgb: np.ndarray,
-    window: Window,
-    shard_settings: Mapping[str, Any],
-    stride: int,
-) -> Crop:
-    """A window of a sample, whose decoded photo is `rgb`.
+def cut_crop(photo: DecodedPhoto, window: Window, shard_settings: Mapping[str, Any], stride: int) -> Crop:
+    """A window of a photo.
 
     The maps are those that the shards would hold for the crop as a photo of its own: each head adds
     exactly 1, and a zoomed head moves to the band of its new size.
     """
-    rows, points_xy = window.heads(sample.points_xy)
-    head_sizes = sample.head_sizes[rows] * window.zoom
+    rows, points_xy = window.heads(photo.points_xy)
+    head_sizes = photo.head_sizes[rows] * window.zoom
     edges_px = shard_settings["band_edges"]
-    band_index = assign_bands(head_sizes, edges_px) if edges_px else sample.band_index[rows]
-    sigmas_px = shard_settings["sigma_px"] or sample.sigmas_px[rows] * window.zoom
+    band_index = assign_bands(head_sizes, edges_px) if edges_px else photo.band_index[rows]
+    sigmas_px = shard_settings["sigma_px"] or photo.sigmas_px[rows] * window.zoom
     bands = band_maps(points_xy, sigmas_px, band_index, window.shape_hw, stride)
-    return Crop(window.cut(rgb), bands, points_xy, head_sizes)
+    return Crop(window.cut(photo.image), bands, points_xy, head_sizes)
 
 
 def collate_crops(crops: Sequence[Crop]) -> Crops:

@@ -1,7 +1,6 @@
-"""Decoded photos in memory, for loader processes to share.
+"""Decoded photos in memory, for the trainer and for `CropDataset`.
 
-Decoding a photo costs as much as ten crops, and a `DataLoader` ends its processes after each epoch. So the
-photos are decoded before those processes fork, and all of them read the same memory in every epoch.
+Decoding a photo costs as much as ten crops. Nothing is evicted, since training goes round all photos.
 """
 
 import math
@@ -18,6 +17,7 @@ class DecodedPhoto(NamedTuple):
     """The attributes of a `Sample` that a crop is cut from."""
 
     image: np.ndarray
+    shape_hw: tuple[int, int]
     points_xy: np.ndarray
     head_sizes: np.ndarray
     sigmas_px: np.ndarray
@@ -32,7 +32,10 @@ class PhotoCache:
         self._most_bytes = most_bytes
         self._kept: dict[int, DecodedPhoto] = {}
         self._kept_bytes = 0
-        for index, sample in enumerate(samples):
+
+    def fill(self) -> None:
+        """Decode now. Loader processes that fork later all read this memory, in every epoch."""
+        for index, sample in enumerate(self._samples):
             if self._has_room_for(sample):
                 self._keep(index, _decode(sample))
 

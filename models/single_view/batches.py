@@ -15,18 +15,18 @@ from itertools import chain, islice
 
 import cv2
 import numpy as np
-from torch.utils.data import get_worker_info
 
 from gtbuild.shards.samples import Sample
 from gtbuild_models.data.crops import Crop, Crops, collate_crops, colour_jitter, cut_crop, random_window
 from gtbuild_models.data.loading import prefetched
+from gtbuild_models.data.photo_cache import DecodedPhoto, PhotoCache
 from gtbuild_models.data.splits import Subset
 from gtbuild_models.engine.processes import SINGLE_PROCESS, Processes
 from gtbuild_models.single_view.recipe import SingleViewRecipe
 
 CROPS_PER_PHOTO = 16
 ROUND_PIXELS = 1 << 24
-CACHE_PIXELS = 1 << 28  # Decoded photos that stay in memory, over all workers: about 1 GB.
+CACHE_BYTES = 3 << 28  # Decoded photos that stay in memory, over all workers: about 1 GB.
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
@@ -34,29 +34,19 @@ class PhotoSampler:
     """Draws photos, crowded ones more often, and keeps the first ones that fit in memory."""
 
     def __init__(
-        self, samples: Subset[Sample], recipe: SingleViewRecipe, cache_pixels: int = CACHE_PIXELS
+        self, samples: Subset[Sample], recipe: SingleViewRecipe, cache_bytes: int = CACHE_BYTES
     ) -> None:
         weights = np.array([sample.count + 1.0 for sample in samples]) ** recipe.crowd_power
         self.samples = samples
         self._cumulative_shares = np.cumsum(weights)[:-1] / weights.sum()
         self._start = np.random.default_rng(recipe.seed).random()
-        self._cache: dict[int, tuple[Sample, np.ndarray]] = {}
-        self._free_pixels = cache_pixels
+        self._cache = PhotoCache(samples, cache_bytes)
 
-    def draw(self, number: int) -> tuple[Sample, np.ndarray]:
-        """The sample of a numbered draw, and its decoded photo."""
+    def draw(self, number: int) -> DecodedPhoto:
+        """The photo of a numbered draw."""
         # Golden-ratio steps give each photo its share of any stretch of draws, with no epochs.
         index = int(np.searchsorted(self._cumulative_shares, (self._start + number * _GOLDEN_RATIO) % 1))
-        if index in self._cache:
-            return self._cache[index]
-        sample = self.samples[index]
-        rgb = sample.image
-        worker = get_worker_info()
-        pixels = math.prod(sample.shape_hw) * (worker.num_workers if worker else 1)
-        if pixels <= self._free_pixels:  # Evicting would gain nothing, since the draws go round.
-            self._cache[index] = (sample, rgb)
-            self._free_pixels -= pixels
-        return sample, rgb
+        return self._cache[index]
 
 
 @dataclass
@@ -100,11 +90,11 @@ class CropBatches:
         crops = {}
         steps_by_photo = np.array_split(random.permutation(self.steps_per_round), self.photos_per_place)
         for draw, steps in enumerate(steps_by_photo, start=place * self.photos_per_place):
-            sample, rgb = self.photos.draw(draw)
+            photo = self.photos.draw(draw)
             noise_corners = random.integers(self.side_px, size=(len(steps), 2)).tolist()
             for step, (top, left) in zip(steps.tolist(), noise_corners, strict=True):
-                window = random_window(sample.points_xy, sample.shape_hw, self.side_px, self.recipe, random)
-                crop = crops[step] = cut_crop(sample, rgb, window, settings, self.stride)
+                window = random_window(photo.points_xy, photo.shape_hw, self.side_px, self.recipe, random)
+                crop = crops[step] = cut_crop(photo, window, settings, self.stride)
                 image = colour_jitter(crop.image, self.recipe.light_jitter, random)
                 if self.recipe.grey_share and random.random() < self.recipe.grey_share:
                     image = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
