@@ -24,6 +24,7 @@ from gtbuild_models.data.torch_samples import (
     image_tensor,
     open_whole_set,
     randoms_for,
+    recipe_of_split,
 )
 from gtbuild_models.engine.recipe import BaseRecipe
 from gtbuild_models.padding import padded
@@ -65,11 +66,13 @@ class CropDataset(Dataset[TorchSample]):
         cache_gb: float = 2.0,
     ) -> None:
         check_positive(crop_px=crop_px, stride=stride, crops_per_photo=crops_per_photo)
-        self._recipe = BaseRecipe(
-            max_zoom=max_zoom, light_jitter=light_jitter, head_crop_share=head_crop_share, val_share=val_share
+        self._recipe = recipe_of_split(
+            split,
+            max_zoom=max_zoom,
+            light_jitter=light_jitter,
+            head_crop_share=head_crop_share,
+            val_share=val_share,
         )
-        if split != "train":
-            self._recipe = replace(self._recipe, max_zoom=1.0, light_jitter=0.0)
         self._flips = flip and split == "train"
         self._crops_per_photo = crops_per_photo
         self._normalise = normalise

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gtbuild.density import assign_bands, band_maps
+from gtbuild.shards.frames import View
 from gtbuild_models.data.photo_cache import DecodedPhoto
 from gtbuild_models.engine.recipe import BaseRecipe
 from gtbuild_models.padding import PAD_RGB
@@ -60,6 +61,10 @@ class Window:
         part = cv2.resize(part, self.shape_hw[::-1], interpolation=interpolation)
         return cv2.flip(part, 1) if self.flip else part
 
+    def cut_mask(self, mask: np.ndarray) -> np.ndarray:
+        """The window's part of an (H, W) bool mask, as 0 and 1. It is 0 outside the mask."""
+        return self.cut(mask.view(np.uint8), cv2.INTER_NEAREST_EXACT, fill=[0])
+
     def heads(self, points_xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of a picture's (N, 2) points: the rows (n,) of those in the window, and their places (n, 2)."""
         left, top = self.corner_xy
@@ -70,6 +75,19 @@ class Window:
         if self.flip:
             moved_xy[:, 0] = self.shape_hw[1] - moved_xy[:, 0]
         return rows, moved_xy
+
+
+def picture_of(view: View) -> np.ndarray:
+    """(H, W, 3) uint8 RGB"""
+    image = view.image
+    assert image is not None, "shards of labels alone are refused when they are opened"
+    return image
+
+
+def roi_of(view: View) -> np.ndarray:
+    """(H, W) bool. Without a region of interest, the whole picture counts."""
+    roi = view.roi
+    return np.ones(view.shape_hw, bool) if roi is None else roi
 
 
 def random_zoom(recipe: BaseRecipe, random: np.random.Generator) -> float:

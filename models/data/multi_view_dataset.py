@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import torch
 from torch.utils.data import Dataset
@@ -15,7 +14,7 @@ from gtbuild.multiview.geometry import Status
 from gtbuild.multiview.matching import matching_maps
 from gtbuild.shards.frames import Frame, View
 from gtbuild.shards.splits import DEFAULT_VAL_SHARE
-from gtbuild_models.data.crops import Window, colour_jitter, random_window
+from gtbuild_models.data.crops import Window, colour_jitter, picture_of, random_window, roi_of
 from gtbuild_models.data.frame_splits import choose_frames
 from gtbuild_models.data.splits import with_role
 from gtbuild_models.data.torch_samples import (
@@ -25,6 +24,7 @@ from gtbuild_models.data.torch_samples import (
     image_tensor,
     open_whole_set,
     randoms_for,
+    recipe_of_split,
 )
 from gtbuild_models.engine.recipe import BaseRecipe
 
@@ -63,11 +63,9 @@ class MultiViewDataset(Dataset[TorchSample]):
         val_share: float = DEFAULT_VAL_SHARE,
     ) -> None:
         check_positive(crop_px=crop_px, stride=stride, views=views)
-        self._recipe = BaseRecipe(
-            max_zoom=max_zoom, light_jitter=light_jitter, head_crop_share=1.0, val_share=val_share
+        self._recipe = recipe_of_split(
+            split, max_zoom=max_zoom, light_jitter=light_jitter, head_crop_share=1.0, val_share=val_share
         )
-        if split != "train":
-            self._recipe = replace(self._recipe, max_zoom=1.0, light_jitter=0.0)
         self._normalise = normalise
         self.split = split
         self.crop_px = crop_px
@@ -122,13 +120,8 @@ class MultiViewDataset(Dataset[TorchSample]):
 
     def _cut(self, view: View, window: Window, random: np.random.Generator) -> tuple[np.ndarray, ...]:
         """The window's picture, region, density map, heads and their ids."""
-        rgb = view.image
-        assert rgb is not None, "shards of labels alone are refused when they are opened"
-        image = colour_jitter(window.cut(rgb), self._recipe.light_jitter, random)
-        roi = view.roi
-        if roi is None:
-            roi = np.ones(view.shape_hw, bool)
-        coverage = cell_coverage(window.cut(roi.view(np.uint8), cv2.INTER_NEAREST_EXACT, [0]), self.stride)
+        image = colour_jitter(window.cut(picture_of(view)), self._recipe.light_jitter, random)
+        coverage = cell_coverage(window.cut_mask(roi_of(view)), self.stride)
         rows, points_xy = window.heads(view.points_xy)
         sigma_px = self.samples.shards.settings["sigma_px"]
         density = region_density_map(points_xy, sigma_px, window.shape_hw, self.stride, coverage)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -15,6 +16,7 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 from gtbuild.errors import GtbuildError
 from gtbuild.manifest import SCALE_MAPS, SPLITS
 from gtbuild.shards.reader import Shards, open_shards
+from gtbuild_models.engine.recipe import BaseRecipe
 
 IMAGENET_MEAN_RGB = (0.485, 0.456, 0.406)
 IMAGENET_STD_RGB = (0.229, 0.224, 0.225)
@@ -84,6 +86,12 @@ def _normalise(interleaved: np.ndarray, planes: np.ndarray) -> None:
         offset = np.float32(IMAGENET_MEAN_RGB[channel] / IMAGENET_STD_RGB[channel])
         for pixel in range(planes.shape[1]):
             planes[channel, pixel] = np.float32(interleaved[3 * pixel + channel]) * gain - offset
+
+
+def recipe_of_split(split: str, **settings: Any) -> BaseRecipe:
+    """The checked settings of the crops. Only those for training are zoomed and jittered."""
+    recipe = BaseRecipe(**settings)
+    return recipe if split == "train" else replace(recipe, max_zoom=1.0, light_jitter=0.0)
 
 
 def randoms_for(indices: Sequence[int], split: str) -> list[np.random.Generator]:

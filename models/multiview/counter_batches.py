@@ -9,10 +9,9 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from gtbuild.density import region_density_map
-from gtbuild.shards.frames import View
-from gtbuild_models.data.crops import Window, colour_jitter, random_window, random_zoom
+from gtbuild_models.data.crops import Window, colour_jitter, picture_of, random_window, random_zoom, roi_of
 from gtbuild_models.multiview.stage import StageSetup
-from gtbuild_models.multiview.views import STRIDE, picture_of, region_cells
+from gtbuild_models.multiview.views import STRIDE, region_cells
 from gtbuild_models.padding import SIDE_MULTIPLE_PX
 
 NESTED_REGIONS = 3
@@ -43,7 +42,8 @@ def density_batch(setup: StageSetup, step: int) -> DensityBatch:
     for frame, random in setup.frames_of_step(step, recipe.batch_size):
         view = frame.views[random.integers(len(frame.views))]
         window = random_window(view.points_xy, view.shape_hw, recipe.crop_px, recipe, random)
-        crop = cut_pictures(window, *_pixels_and_roi(view, recipe.light_jitter, random))
+        rgb = colour_jitter(picture_of(view), recipe.light_jitter, random)
+        crop = cut_pictures(window, rgb, roi_of(view))
         _rows, points_xy = window.heads(view.points_xy)
         density = region_density_map(points_xy, sigma_px, window.shape_hw, STRIDE, crop.regions[0].numpy())
         items.append(DensityBatch(crop, torch.from_numpy(density)[None] * crop.regions))
@@ -60,7 +60,8 @@ def count_batch(setup: StageSetup, step: int) -> CountBatch:
         others = setup.split.train[random.integers(len(setup.split.train))].views
         second = next((view for view in others if view.camera == first.camera), others[0])
         for view in (first, second):
-            rgb, roi = _pixels_and_roi(view, recipe.light_jitter, random)
+            rgb = colour_jitter(picture_of(view), recipe.light_jitter, random)
+            roi = roi_of(view)
             whole = cut_pictures(_whole_window(view.shape_hw, zoom, random), rgb, roi)
             nested = [
                 cut_pictures(window, rgb, roi) for window in nested_windows(roi, recipe.crop_px, random)
@@ -72,8 +73,7 @@ def count_batch(setup: StageSetup, step: int) -> CountBatch:
 def cut_pictures(window: Window, rgb: np.ndarray, roi: np.ndarray) -> Pictures:
     """A window of an (H, W, 3) picture and of its (H, W) region of interest."""
     image = window.cut(rgb, cv2.INTER_CUBIC)
-    mask = window.cut(roi.view(np.uint8), cv2.INTER_NEAREST_EXACT, fill=[0])
-    region = region_cells(mask, window.shape_hw)
+    region = region_cells(window.cut_mask(roi), window.shape_hw)
     return Pictures(torch.from_numpy(image), torch.from_numpy(region)[None].float())
 
 
@@ -97,9 +97,3 @@ def _whole_window(shape_hw: tuple[int, int], zoom: float, random: np.random.Gene
     source_hw = np.ceil(padded_hw / zoom).astype(int)
     top, left = -random.integers(source_hw - shape_hw, endpoint=True)
     return Window((left, top), tuple(source_hw), tuple(padded_hw), flip=random.random() < 0.5)
-
-
-def _pixels_and_roi(view: View, jitter: float, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    roi = view.roi
-    rgb = colour_jitter(picture_of(view), jitter, random)
-    return rgb, np.ones(view.shape_hw, bool) if roi is None else roi

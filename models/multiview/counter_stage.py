@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gtbuild.shards.frames import View
+from gtbuild_models.data.crops import picture_of
 from gtbuild_models.data.loading import prefetched
 from gtbuild_models.density_network import DensityNetwork
 from gtbuild_models.metrics import Row, game, validation_scores
@@ -20,7 +21,7 @@ from gtbuild_models.multiview.counter_batches import (
 )
 from gtbuild_models.multiview.network import count_within
 from gtbuild_models.multiview.stage import StageSetup
-from gtbuild_models.multiview.views import STRIDE, picture_of, region_cells
+from gtbuild_models.multiview.views import STRIDE, region_cells
 from gtbuild_models.padding import padded
 from gtbuild_models.single_view.losses import LOSSES, in_network_units
 from gtbuild_models.task import StepResult

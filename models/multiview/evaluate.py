@@ -12,6 +12,7 @@ from gtbuild.images import open_photo
 from gtbuild.shards.copies import PhotoIdentity
 from gtbuild.shards.frames import Frame
 from gtbuild.shards.reader import Shards, open_shards
+from gtbuild_models.data.crops import picture_of
 from gtbuild_models.data.frame_splits import moments_of
 from gtbuild_models.data.leaks import find_seen, learned_samples
 from gtbuild_models.data.splits import Subset
@@ -27,7 +28,6 @@ from gtbuild_models.metrics import Row, column, count_errors, errors_by_crowd_si
 from gtbuild_models.multiview.homography_stage import transfer_errors_px
 from gtbuild_models.multiview.network import MapCache
 from gtbuild_models.multiview.scene_counter import SceneCounter
-from gtbuild_models.multiview.views import picture_of
 
 BASELINES = ("sum", "constant", "field_of_view")
 _CACHE_BYTES = 1 << 28  # Only one moment's views are ever needed again.

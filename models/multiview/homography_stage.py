@@ -12,11 +12,10 @@ from torch import Tensor
 from gtbuild.multiview.geometry import Status, normalise, transfer
 from gtbuild.multiview.tracks import align_people
 from gtbuild.shards.frames import Frame
-from gtbuild_models.data.crops import colour_jitter
+from gtbuild_models.data.crops import colour_jitter, picture_of
 from gtbuild_models.data.loading import prefetched
 from gtbuild_models.multiview.homography import HomographyNetwork, PairTruth
 from gtbuild_models.multiview.stage import StageSetup
-from gtbuild_models.multiview.views import picture_of
 from gtbuild_models.task import StepResult
 
 VIEWS_PER_FRAME = 3

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gtbuild.density import cell_coverage, map_shape
 from gtbuild.shards.frames import View
+from gtbuild_models.data.crops import picture_of
 
 STRIDE = 4  # Of density and weight maps.
 FEATURE_STRIDE = 8
@@ -31,9 +32,3 @@ def read_view(view: View) -> ViewInput:
 def region_cells(roi: np.ndarray | None, shape_hw: tuple[int, int]) -> np.ndarray:
     """(h, w) bool: every cell that an (H, W) region touches. A true density map has all its mass there."""
     return np.ones(map_shape(shape_hw, STRIDE), bool) if roi is None else cell_coverage(roi, STRIDE) > 0
-
-
-def picture_of(view: View) -> np.ndarray:
-    image = view.image
-    assert image is not None, "shards of labels alone are refused when they are opened"
-    return image
