@@ -2,13 +2,14 @@
 
 import errno
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from gtbuild.errors import some_of
+from gtbuild_cli.build_options import stacked
 from gtbuild_cli.trainer_options import (
     PATH,
     REPORTER,
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from gtbuild_models.evaluation import ScoringRequest
 
 _RULES = {"within 4 px": "_4px", "within 8 px": "", "NWPU's rule": "_head"}  # And their scores' suffixes.
-_SCORING_OPTIONS = (
+_scoring_options = stacked(
     data_option,
     click.option(
         "--split",
@@ -51,12 +52,6 @@ _SCORING_OPTIONS = (
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
     device_option,
 )
-
-
-def _scoring_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_SCORING_OPTIONS):
-        command = option(command)
-    return command
 
 
 def _request(sources: Sequence[Path], options: dict[str, Any]) -> "ScoringRequest":

@@ -1,6 +1,5 @@
 """What scoring has in common for every kind of run and of file: the request, the photos, and the result."""
 
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,17 +7,17 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from gtbuild.errors import GtbuildError
+from gtbuild.errors import GtbuildError, some_of
 from gtbuild.files import OutputFolder
 from gtbuild.manifest import SCALE_MAPS
 from gtbuild.shards.reader import Shards
 from gtbuild.shards.splits import folds_of
-from gtbuild_models.data.leaks import refuse_seen
 from gtbuild_models.data.splits import Subset, with_role
 from gtbuild_models.engine.device import keep_freed_memory
+from gtbuild_models.engine.plots import figure_bytes
 from gtbuild_models.engine.recipe import AUTO
 from gtbuild_models.engine.reporting import Reporter, csv_bytes
-from gtbuild_models.metrics import Row, column
+from gtbuild_models.metrics import Row, column, errors_by_crowd_size, summarise
 
 ALL = "all"  # In the place of a split: every photo of the shards.
 # The lists of names that a summary may have, and what to say of each.
@@ -51,8 +50,11 @@ class ScoringRequest:
         """Refuse samples that were seen in training, unless the request says what to do with them."""
         if self.skip_seen and len(seen) == total:
             raise GtbuildError(f"was trained or validated on all {total} {scored}. Score it on others.")
-        if not (self.skip_seen or self.allow_seen):
-            refuse_seen(seen, scored)
+        if seen and not (self.skip_seen or self.allow_seen):
+            raise GtbuildError(
+                f"was trained or validated on {len(seen)} of the {scored} ({some_of(seen)}). "
+                "Give --skip-seen to score the others, or --allow-seen to score them all."
+            )
 
     def seen_entries(self, seen: list[str]) -> dict[str, list[str]]:
         """The entries of a summary that name these samples."""
@@ -64,6 +66,18 @@ class ScoringRequest:
 class Evaluation(NamedTuple):
     rows: list[Row]
     summary: dict[str, Any]
+
+    @classmethod
+    def of(cls, rows: list[Row], shards: Shards, split: str, split_size: int, **entries: Any) -> "Evaluation":
+        """The scores that every summary has, and then `entries`. `split_size` includes skipped samples."""
+        summary = {
+            "split": split,
+            "images" if shards.kind == SCALE_MAPS else "frames": len(rows),
+            "split_size": split_size,
+            **summarise(rows),
+            "by_crowd_size": errors_by_crowd_size(rows),
+        }
+        return cls(rows, summary | entries)
 
     def write(self, folder: Path, name: str, title: str, inputs: Sequence[Path] = ()) -> list[Path]:
         """Write the table of samples, and the scatter plot under `title`."""
@@ -87,9 +101,7 @@ class Evaluation(NamedTuple):
         summary = self.summary
         scores = f"MAE {summary['mae']:.1f} on {how_many(summary)} {unit_of(summary)}"
         axes.set_title(f"{title}\n{scores} (split: {summary['split']})", parse_math=False)
-        png = io.BytesIO()
-        figure.savefig(png, format="png")
-        return png.getvalue()
+        return figure_bytes(figure)
 
 
 def unit_of(summary: dict[str, Any]) -> str:

@@ -65,7 +65,7 @@ def state_step(run):
 
 
 def test_a_run_leaves_its_model_settings_and_logs(shards, run, monkeypatch):
-    monkeypatch.setattr(run_log, "png_bytes", plots.png_bytes)
+    monkeypatch.setattr(run_log, "figure_bytes", plots.figure_bytes)
     assert "trained 4 of 4 steps" in train(shards, run, "--seed", 7).stdout
     assert json.loads((run / "settings.json").read_text())["recipe"]["seed"] == 7
     rows = list(csv.DictReader((run / "log.csv").open()))

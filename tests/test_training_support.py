@@ -48,7 +48,7 @@ def tiny_model():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(NETWORKS, "tiny", Tiny)
         # Drawing the curves would be most of a tiny run's time. One test draws them.
-        patch.setattr("gtbuild_models.engine.run_log.png_bytes", lambda figure: b"")
+        patch.setattr("gtbuild_models.engine.run_log.figure_bytes", lambda figure: b"")
         yield
 
 

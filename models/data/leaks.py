@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from gtbuild.errors import GtbuildError, some_of
 from gtbuild.shards.copies import PhotoIdentity, find_copies
 from gtbuild.shards.samples import Sample
 
@@ -61,12 +60,3 @@ def find_seen(photos: Sequence[PhotoIdentity], learned: Sequence[PhotoIdentity])
     ]
     groups = [group for group in find_copies([*photos, *known]) if max(group) >= len(photos)]
     return {index for group in groups for index in group if index < len(photos)}
-
-
-def refuse_seen(names: Sequence[str], scored: str) -> None:
-    """Refuse to score if there are such samples. `scored` describes all that were to be scored."""
-    if names:
-        raise GtbuildError(
-            f"was trained or validated on {len(names)} of the {scored} ({some_of(names)}). "
-            "Give --skip-seen to score the others, or --allow-seen to score them all."
-        )

@@ -7,12 +7,11 @@ from torch.utils.tensorboard import SummaryWriter
 
 from gtbuild.files import write_atomically
 from gtbuild_models.engine import run_folder
-from gtbuild_models.engine.plots import png_bytes, set_title
+from gtbuild_models.engine.plots import figure_bytes, marker_for, set_title
 from gtbuild_models.engine.reporting import csv_bytes
 
 # The title of each plot, and how the names of its curves begin.
 _PLOTS = {"training loss": ("loss",), "validation error": ("val_mae", "val_rmse", "val_game", "val_error")}
-_MOST_MARKED_POINTS = 50
 
 
 class RunLog:
@@ -40,11 +39,10 @@ class RunLog:
         for axes, (title, prefixes) in zip(figure.subplots(1, 2, sharex=True), _PLOTS.items(), strict=True):
             for name in sorted({name for row in self.rows for name in row if name.startswith(prefixes)}):
                 curve = {row["step"]: row[name] for row in self.rows if name in row}
-                marker = "." if len(curve) < _MOST_MARKED_POINTS else ""
-                axes.plot(curve.keys(), curve.values(), label=name, marker=marker)
+                axes.plot(curve.keys(), curve.values(), label=name, marker=marker_for(len(curve)))
                 axes.legend()
             axes.set(title=title, xlabel="step", ylim=(0, None))
-        write_atomically(self.run / run_folder.CURVES, png_bytes(figure), durable=False)
+        write_atomically(self.run / run_folder.CURVES, figure_bytes(figure), durable=False)
 
     def close(self) -> None:
         if self.board:

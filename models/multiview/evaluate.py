@@ -24,7 +24,7 @@ from gtbuild_models.evaluation import (
     score_all,
     split_for_strangers,
 )
-from gtbuild_models.metrics import Row, column, count_errors, errors_by_crowd_size, summarise
+from gtbuild_models.metrics import Row, column, count_errors
 from gtbuild_models.multiview.homography_stage import transfer_errors_px
 from gtbuild_models.multiview.network import MapCache
 from gtbuild_models.multiview.scene_counter import SceneCounter
@@ -55,18 +55,16 @@ def evaluate(run: Path, shards: Shards, request: ScoringRequest) -> Evaluation:
     rows = score_all(partial(_score_frame, cache, constant), frames, reporter)
     view_errors = [error for row in rows for error in row.pop("view_errors")]
     transfer_errors = [fmean(errors) for errors in [row.pop("transfer_errors_px") for row in rows] if errors]
-    summary = {
-        "split": split,
-        "frames": len(rows),
-        "split_size": split_size,
-        **summarise(rows),
-        "baselines": {name: count_errors(column(rows, name), column(rows, "labelled")) for name in BASELINES},
-        "view_mae": fmean(view_errors),
-        "homography_error_px": fmean(transfer_errors) if transfer_errors else None,
-        "by_crowd_size": errors_by_crowd_size(rows),
+    return Evaluation.of(
+        rows,
+        shards,
+        split,
+        split_size,
+        baselines={name: count_errors(column(rows, name), column(rows, "labelled")) for name in BASELINES},
+        view_mae=fmean(view_errors),
+        homography_error_px=fmean(transfer_errors) if transfer_errors else None,
         **request.seen_entries(seen),
-    }
-    return Evaluation(rows, summary)
+    )
 
 
 def _score_frame(cache: MapCache, constant: float, frame: Frame) -> Row:

@@ -96,6 +96,10 @@ class SceneNetwork(nn.Module):
             *(part.cpu().numpy() for part in (maps.density[:, 0], weights[:, 0], homographies)),
         )
 
+    @torch.no_grad()
+    def count_views(self, views: Sequence[ViewInput], device: Device) -> SceneCount:
+        return self.count([self.view_maps(view, device) for view in views])
+
 
 @dataclass
 class MapCache:

@@ -53,10 +53,9 @@ class SceneCounter:
         """Count the scene in these photos, one for each camera, in any order."""
         return self.count(self.open_views(paths))
 
-    @torch.no_grad()
     def count(self, views: Sequence[ViewInput]) -> SceneCount:
         """The scene's count, or a refusal if the model cannot tell how these cameras overlap."""
-        scene = self.network.count([self.network.view_maps(view, self.device) for view in views])
+        scene = self.network.count_views(views, self.device)
         names = [view.name for view in views]
         if len(views) == 1 or self.cameras.are_one_rig(names):
             return scene

@@ -26,7 +26,7 @@ _LEAST_UNITS = 5  # With fewer, a bootstrap has too few different resamples to m
 
 
 @dataclass
-class Entry:
+class Competitor:
     """One row of the table: a file, a run, or runs that differ only in their seed."""
 
     sources: list[Path]
@@ -43,19 +43,19 @@ class Entry:
 
 @dataclass
 class Comparison:
-    entries: list[Entry]
+    entries: list[Competitor]
     indices: list[int]  # Of the samples that all were scored on.
     summary: dict[str, Any]
 
 
-def group_by_seed(sources: Sequence[Path], names: Sequence[str] = ()) -> list[Entry]:
+def group_by_seed(sources: Sequence[Path], names: Sequence[str] = ()) -> list[Competitor]:
     """The rows of the table, in the order given. `names` has one name for each row, or none."""
-    entries: list[Entry] = []
+    entries: list[Competitor] = []
     for position, source in enumerate(sources):
         if source.resolve() in [earlier.resolve() for earlier in sources[:position]]:
             raise GtbuildError(f"{source}: is given twice.")
         if is_prediction_file(source):
-            entries.append(Entry([source], None, []))
+            entries.append(Competitor([source], None, []))
             continue
         settings, seed = _settings_and_seed(source)
         # The same seed again is another checkpoint or a copy, and no independent run.
@@ -64,7 +64,7 @@ def group_by_seed(sources: Sequence[Path], names: Sequence[str] = ()) -> list[En
             twins[0].sources.append(source)
             twins[0].seeds.append(seed)
         else:
-            entries.append(Entry([source], settings, [seed]))
+            entries.append(Competitor([source], settings, [seed]))
     own_names = _short_names(entries)
     if names and len(names) != len(entries):
         raise GtbuildError(f"Give --name once for each of the {len(entries)} rows: {some_of(own_names, 20)}.")
@@ -81,7 +81,7 @@ def _settings_and_seed(run: Path) -> tuple[dict[str, Any], int]:
         return settings, settings["recipe"].pop("seed")
 
 
-def _short_names(entries: Sequence[Entry]) -> list[str]:
+def _short_names(entries: Sequence[Competitor]) -> list[str]:
     """Paths below the folder that all share. Seeds of one run are `start*`, or listed if that is unclear."""
     paths = [[os.path.abspath(source) for source in entry.sources] for entry in entries]
     shared = os.path.commonpath([os.path.dirname(path) for own in paths for path in own])
@@ -98,7 +98,7 @@ def _short_names(entries: Sequence[Entry]) -> list[str]:
     return names
 
 
-def compare(entries: list[Entry], shards: Shards, request: ScoringRequest) -> Comparison:
+def compare(entries: list[Competitor], shards: Shards, request: ScoringRequest) -> Comparison:
     for entry in entries:
         for source in entry.sources:
             request.reporter.say(f"Scoring {source}")
@@ -139,7 +139,7 @@ def compare(entries: list[Entry], shards: Shards, request: ScoringRequest) -> Co
     return Comparison(entries, indices, summary)
 
 
-def _shared_samples(entries: Sequence[Entry], shards: Shards, request: ScoringRequest) -> list[int]:
+def _shared_samples(entries: Sequence[Competitor], shards: Shards, request: ScoringRequest) -> list[int]:
     """Scores on different samples cannot be compared. What one may skip, all skip."""
     scored = {
         source: {row["name"] for row in evaluation.rows}
@@ -179,7 +179,7 @@ def _means_and_spreads(by_seed: list[dict[str, Any]]) -> dict[str, float]:
     return scores
 
 
-def _notes(entries: Sequence[Entry], too_few: bool) -> Iterator[str]:
+def _notes(entries: Sequence[Competitor], too_few: bool) -> Iterator[str]:
     """What a reader of the table must know."""
     if too_few and len(entries) > 1:
         yield "There are too few samples for intervals."

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -15,7 +14,7 @@ from gtbuild.shards.frames import Frame
 from gtbuild.shards.samples import Sample
 from gtbuild_models.counter import Counter
 from gtbuild_models.multiview.scene_counter import SceneCounter
-from gtbuild_models.multiview.views import ViewInput, read_view
+from gtbuild_models.multiview.views import read_view
 
 TIMED_PASSES = 5
 
@@ -35,7 +34,7 @@ def measure_cost(model: Path, sample: Sample | Frame, device: str) -> Cost:
         count = partial(counter.predict_rgb, sample.image)
     else:
         counter = SceneCounter.load(model, device)
-        count = partial(_count_scene, counter, list(map(read_view, sample.views)))
+        count = partial(counter.network.count_views, list(map(read_view, sample.views)), counter.device)
     # Torch counts no operations inside the CPU's fused attention, so the plain one runs here.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as operations:
         count()
@@ -46,8 +45,3 @@ def measure_cost(model: Path, sample: Sample | Frame, device: str) -> Cost:
         seconds.append(time.perf_counter() - start)
     parameters = sum(weights.numel() for weights in counter.network.parameters())
     return Cost(parameters, operations.get_total_flops(), statistics.median(seconds), str(counter.device))
-
-
-@torch.no_grad()
-def _count_scene(counter: SceneCounter, views: list[ViewInput]) -> object:
-    return counter.network.count([counter.network.view_maps(view, counter.device) for view in views])

@@ -1,6 +1,5 @@
 """A figure for a paper: each photo beside its true density map and each model's."""
 
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,13 +17,14 @@ from gtbuild.errors import GtbuildError, some_of
 from gtbuild.manifest import SCALE_MAPS
 from gtbuild.shards.reader import Shards
 from gtbuild_models.counter import Counter
+from gtbuild_models.engine.plots import figure_bytes
 from gtbuild_models.engine.run_folder import fold_folder, model_files
 from gtbuild_models.evaluation import ScoringRequest
 from gtbuild_models.multiview.network import MapCache
 from gtbuild_models.multiview.scene_counter import SceneCounter
 from gtbuild_models.multiview.views import STRIDE
 from gtbuild_models.pictures import SCALE_SQUARE_PX, full_colour_heads
-from gtbuild_models.scoring.compare import Comparison, Entry
+from gtbuild_models.scoring.compare import Comparison, Competitor
 from gtbuild_models.scoring.photo_names import PhotoNames
 from gtbuild_models.scoring.score_file import load_predictions
 
@@ -94,10 +94,10 @@ def draw_figure(
         grid = figure.subplots(len(rows), len(titles) + 1, squeeze=False, height_ratios=heights)
         for axes, (view, panels) in zip(grid, rows, strict=True):
             _draw_row(figure, axes, view, titles, panels, "" if shards.kind == SCALE_MAPS else "scene ")
-        return {suffix: _saved(figure, suffix) for suffix in SUFFIXES}
+        return {suffix: figure_bytes(figure, suffix, _DOTS_PER_INCH) for suffix in SUFFIXES}
 
 
-def _predictor(entry: Entry, shards: Shards, request: ScoringRequest) -> Callable[[int], list[Panel]]:
+def _predictor(entry: Competitor, shards: Shards, request: ScoringRequest) -> Callable[[int], list[Panel]]:
     """A function from a sample's index to the panels of its views. Of several seeds it takes the first."""
     source = entry.sources[0]
     if entry.settings:
@@ -157,9 +157,3 @@ def _draw_row(
 
 def _shortened(name: str, most: int = 30) -> str:
     return name if len(name) <= most else f"...{name[3 - most :]}"
-
-
-def _saved(figure: Figure, suffix: str) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format=suffix, dpi=_DOTS_PER_INCH)
-    return file.getvalue()

@@ -25,7 +25,7 @@ from gtbuild_models.evaluation import (
     split_for_strangers,
 )
 from gtbuild_models.localisation import count_matches, match_columns
-from gtbuild_models.metrics import GAME_LEVELS, Row, count_row, errors_by_crowd_size, heads_on_grid, summarise
+from gtbuild_models.metrics import GAME_LEVELS, Row, count_row, heads_on_grid
 from gtbuild_models.scoring.photo_names import NameMatches, PhotoNames
 from gtbuild_models.scoring.prediction_file import read_predictions
 
@@ -65,15 +65,7 @@ def evaluate_file(path: Path, shards: Shards, request: ScoringRequest) -> Evalua
         sample = shards[index]
         row = count_row(sample.name, sample.labelled_count, count)
         rows.append(row if found.points_xy is None else row | _point_columns(found.points_xy[index], sample))
-    summary = {
-        "split": found.split,
-        "images" if shards.kind == SCALE_MAPS else "frames": len(rows),
-        "split_size": found.split_size,
-        **summarise(rows),
-        "by_crowd_size": errors_by_crowd_size(rows),
-        **found.left_out,
-    }
-    return Evaluation(rows, summary)
+    return Evaluation.of(rows, shards, found.split, found.split_size, **found.left_out)
 
 
 def _point_columns(found_xy: np.ndarray, sample: Sample) -> Row:

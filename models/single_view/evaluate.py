@@ -26,7 +26,7 @@ from gtbuild_models.evaluation import (
     split_for_strangers,
 )
 from gtbuild_models.localisation import match_columns
-from gtbuild_models.metrics import GAME_LEVELS, Row, count_row, errors_by_crowd_size, game, summarise
+from gtbuild_models.metrics import GAME_LEVELS, Row, count_row, game, summarise
 
 
 def evaluate(run: Path, shards: Shards, request: ScoringRequest) -> Evaluation:
@@ -69,16 +69,7 @@ def evaluate(run: Path, shards: Shards, request: ScoringRequest) -> Evaluation:
         request.reporter.say(
             f"This is {len(folds)} of {len(all_folds)} folds, not the whole cross-validation."
         )
-    summary = {
-        "split": split,
-        "images": len(rows),
-        "split_size": split_size,
-        **summarise(rows),
-        "by_crowd_size": errors_by_crowd_size(rows),
-        "folds": folds,
-        **request.seen_entries(seen),
-    }
-    return Evaluation(rows, summary)
+    return Evaluation.of(rows, shards, split, split_size, folds=folds, **request.seen_entries(seen))
 
 
 def score_sample(counter: Counter, sample: Sample) -> Row:
