@@ -46,10 +46,18 @@ class DensityHead(nn.Conv2d):
 
 
 class DensityNetwork(ImageNetwork):
-    """`forward(images)` returns a `Prediction` whose cells are `stride` pixels wide."""
+    """`forward(images)` returns a `Prediction` whose cells are `stride` pixels wide.
+
+    A subclass sets `stride` and `head`. It then gives a `decoder` of the backbone's last map, or a
+    `forward` of its own.
+    """
 
     stride: int
+    decoder: nn.Module
     head: DensityHead
+
+    def forward(self, images: Tensor) -> Prediction:
+        return self.prediction(self.decoder(self.last_level(images)))
 
     def prediction(self, features: Tensor, branches: Sequence[BandPrediction] = ()) -> Prediction:
         return Prediction(self.head(features), branches, features)

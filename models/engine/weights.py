@@ -43,6 +43,11 @@ def _download(name: str) -> Path:
         ) from error
 
 
+def under_prefix(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """The weights of one part of a network, under the keys that the part itself gives them."""
+    return {key.removeprefix(prefix): weights[key] for key in weights if key.startswith(prefix)}
+
+
 def load_exactly(module: nn.Module, weights: Mapping[str, Tensor], source: object) -> None:
     """Load `weights`, or refuse before touching the module if any key or shape differs."""
     own = module.state_dict()

@@ -14,6 +14,7 @@ from gtbuild_models.data.leaks import learned_photos
 from gtbuild_models.engine.checkpoint import load_checkpoint
 from gtbuild_models.engine.recipe import AUTO
 from gtbuild_models.engine.run_folder import open_model
+from gtbuild_models.engine.weights import under_prefix
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class FrozenCounter:
 
     def weights(self, migrate: bool = True) -> dict[str, Tensor]:
         model = load_checkpoint(self.path, migrate=migrate).groups["model"]
-        return {key.removeprefix(self.prefix): model[key] for key in model if key.startswith(self.prefix)}
+        return under_prefix(model, self.prefix)
 
     def digest(self) -> str:
         """Of the weights under their stored names, so that it stays the same when those are migrated."""

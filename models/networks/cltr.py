@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gtbuild_models.backbone import Backbone
-from gtbuild_models.engine.weights import fetch_weights, load_exactly
+from gtbuild_models.engine.weights import fetch_weights, load_exactly, under_prefix
 from gtbuild_models.networks.csrnet import CsrNet
 
 STRIDE = 32
@@ -68,13 +68,9 @@ class DetrEncoder(Backbone):
     def load_pretrained(self, source: str) -> None:
         """Load a whole DETR with the keys of `transformers`, less its decoder."""
         weights = fetch_weights(source)
-
-        def under(prefix: str) -> dict[str, Tensor]:
-            return {key.removeprefix(prefix): weights[key] for key in weights if key.startswith(prefix)}
-
-        self.load_timm_weights(under("model.backbone.conv_encoder.model."), source)
-        load_exactly(self.input_projection, under("model.input_projection."), source)
-        load_exactly(self.layers, under("model.encoder.layers."), source)
+        self.load_timm_weights(under_prefix(weights, "model.backbone.conv_encoder.model."), source)
+        load_exactly(self.input_projection, under_prefix(weights, "model.input_projection."), source)
+        load_exactly(self.layers, under_prefix(weights, "model.encoder.layers."), source)
 
 
 def sine_position(rows: int, columns: int, device: torch.device) -> Tensor:

@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from torch import Tensor, nn
+from torch import nn
 
 from gtbuild_models.backbone import VGG16, Backbone
-from gtbuild_models.density_network import DensityHead, DensityNetwork, Prediction
+from gtbuild_models.density_network import DensityHead, DensityNetwork
 from gtbuild_models.networks.layers import conv_relu
 
 DECODER_CHANNELS = (512, 512, 512, 256, 128, 64)
@@ -20,6 +20,3 @@ class CsrNet(DensityNetwork):
         self.decoder = nn.Sequential(*(conv_relu(before, after, dilation=2) for before, after in widths))
         self.head = DensityHead(DECODER_CHANNELS[-1])
         self.stride = stride
-
-    def forward(self, images: Tensor) -> Prediction:
-        return self.prediction(self.decoder(self.last_level(images)))

@@ -1,9 +1,9 @@
 """DM-Count's network (Wang et al., NeurIPS 2020): VGG19, enlarged to stride 8, and two layers."""
 
-from torch import Tensor, nn
+from torch import nn
 
 from gtbuild_models.backbone import Backbone
-from gtbuild_models.density_network import DensityHead, DensityNetwork, Prediction
+from gtbuild_models.density_network import DensityHead, DensityNetwork
 from gtbuild_models.networks.layers import conv_relu
 
 
@@ -18,6 +18,3 @@ class DmCount(DensityNetwork):
             conv_relu(256, 128),
         )
         self.head = DensityHead(128)
-
-    def forward(self, images: Tensor) -> Prediction:
-        return self.prediction(self.decoder(self.last_level(images)))

@@ -1,9 +1,9 @@
 """A counter that trains on a CPU in minutes: half of ResNet-18, and a narrow dilated decoder."""
 
-from torch import Tensor, nn
+from torch import nn
 
 from gtbuild_models.backbone import RESNET18, Backbone
-from gtbuild_models.density_network import DensityHead, DensityNetwork, Prediction
+from gtbuild_models.density_network import DensityHead, DensityNetwork
 from gtbuild_models.networks.layers import conv_relu
 
 
@@ -19,6 +19,3 @@ class LightCounter(DensityNetwork):
             nn.PixelShuffle(2),  # 128 channels at stride 8 become 32 at stride 4.
         )
         self.head = DensityHead(32)
-
-    def forward(self, images: Tensor) -> Prediction:
-        return self.prediction(self.decoder(self.last_level(images)))
