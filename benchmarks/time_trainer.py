@@ -8,8 +8,7 @@ from time_ground_truth import data_sets
 
 import gtbuild
 from gtbuild_models.counter import Counter
-from gtbuild_models.data.frame_splits import choose_frames
-from gtbuild_models.data.splits import choose_split
+from gtbuild_models.data.splits import choose_frames, choose_split
 from gtbuild_models.engine.device import keep_freed_memory
 from gtbuild_models.loop import Trainer
 from gtbuild_models.multiview.counter_stage import CounterStage

@@ -1,13 +1,16 @@
-"""Counting errors."""
+"""Counting errors, and localisation scores, for which found and labelled heads are matched one to one."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.spatial import KDTree
 
-from gtbuild_models.localisation import localisation_scores
 from gtbuild_models.rebinning import rebin
 
 GAME_LEVELS = (1, 2, 3)
@@ -16,6 +19,10 @@ VALIDATION_SCORES = ("mae", "rmse", "bias", "game1", "game2", "game3", "f1")
 CROWD_SIZES = {"0": 0, "1-100": 1, "101-500": 101, "501-1000": 501, "1001-5000": 1001, "5001+": 5001}
 
 Row = dict[str, Any]  # One photo or frame: its "predicted" and "labelled" count, and other columns.
+# The rules by name. "head" is NWPU-Crowd's: within half the diagonal of the labelled head's box.
+RULES = ("4px", "8px", "head")
+MAIN_RULE = "8px"
+_HALF_DIAGONAL = math.sqrt(2) / 2  # Of a square with side 1.
 
 
 def count_errors(predicted: ArrayLike, labelled: ArrayLike) -> dict[str, float | None]:
@@ -79,3 +86,43 @@ def game(
 def heads_on_grid(points_xy: np.ndarray, shape_hw: tuple[int, int], level: int) -> np.ndarray:
     """How many of some (N, 2) points lie in each cell of GAME's grid."""
     return np.histogram2d(points_xy[:, 1], points_xy[:, 0], 2**level, [(0, side) for side in shape_hw])[0]
+
+
+def count_matches(found_xy: np.ndarray, true_xy: np.ndarray, radii_px: np.ndarray | float) -> int:
+    """The most pairs that can be made of found (M, 2) and true (N, 2) points, each used once.
+
+    A pair is at most the true point's radius apart.
+    """
+    if not len(found_xy) or not len(true_xy):
+        return 0
+    neighbours = KDTree(found_xy).query_ball_point(true_xy, radii_px)
+    row_starts = np.cumsum([0, *map(len, neighbours)])
+    columns = np.concatenate(neighbours).astype(int)
+    can_pair = csr_matrix((np.ones(len(columns)), columns, row_starts), (len(true_xy), len(found_xy)))
+    return int((maximum_bipartite_matching(can_pair) >= 0).sum())
+
+
+def match_columns(found_xy: np.ndarray, true_xy: np.ndarray, head_sizes: np.ndarray) -> dict[str, int]:
+    """One photo's columns: its numbers of found and true points, and of matches by each rule."""
+    radii_px = dict(zip(RULES, (4.0, 8.0, _HALF_DIAGONAL * head_sizes), strict=True))
+    matches = {f"matches_{rule}": count_matches(found_xy, true_xy, radii_px[rule]) for rule in RULES}
+    return {"found_points": len(found_xy), "true_points": len(true_xy)} | matches
+
+
+def localisation_scores(rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    """Precision, recall and F1 over all heads of the photos, such as `f1_4px`. Plain `f1` is at 8 px.
+
+    Rows without `match_columns` have no such scores.
+    """
+    if "found_points" not in rows[0]:
+        return {}
+    found = sum(row["found_points"] for row in rows)
+    true = sum(row["true_points"] for row in rows)
+    scores = {}
+    for rule in RULES:
+        matches = sum(row[f"matches_{rule}"] for row in rows)
+        suffix = "" if rule == MAIN_RULE else f"_{rule}"
+        scores[f"precision{suffix}"] = matches / max(found, 1)
+        scores[f"recall{suffix}"] = matches / max(true, 1)
+        scores[f"f1{suffix}"] = 2 * matches / max(found + true, 1)
+    return scores

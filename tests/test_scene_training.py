@@ -21,7 +21,7 @@ from test_training_support import build_set, cli, released_layout, tiny_model, t
 import gtbuild
 from gtbuild.shards.frames import Frame, View
 from gtbuild_models.counter import Counter
-from gtbuild_models.data.frame_splits import choose_frames
+from gtbuild_models.data.splits import choose_frames
 from gtbuild_models.engine.checkpoint import load_checkpoint
 from gtbuild_models.engine.device import pick_device
 from gtbuild_models.engine.limits import Limits

@@ -13,7 +13,7 @@ from gtbuild_models import counter as counting
 from gtbuild_models.counter import Counter, CrowdMap
 from gtbuild_models.engine.device import pick_device
 from gtbuild_models.heads import pick_heads
-from gtbuild_models.localisation import count_matches, localisation_scores, match_columns
+from gtbuild_models.metrics import count_matches, localisation_scores, match_columns
 from gtbuild_models.networks import NETWORKS, create_network
 from gtbuild_models.networks.sizenet import ProposalHead
 from gtbuild_models.single_view.proposal_losses import proposal_losses

@@ -15,8 +15,7 @@ from gtbuild.multiview.matching import matching_maps
 from gtbuild.shards.frames import Frame, View
 from gtbuild.shards.splits import DEFAULT_VAL_SHARE
 from gtbuild_models.data.crops import Window, colour_jitter, picture_of, random_window, roi_of
-from gtbuild_models.data.frame_splits import choose_frames
-from gtbuild_models.data.splits import with_role
+from gtbuild_models.data.splits import choose_frames, with_role
 from gtbuild_models.data.torch_samples import (
     ShardSource,
     TorchSample,

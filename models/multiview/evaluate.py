@@ -13,9 +13,8 @@ from gtbuild.shards.copies import PhotoIdentity
 from gtbuild.shards.frames import Frame
 from gtbuild.shards.reader import Shards, open_shards
 from gtbuild_models.data.crops import picture_of
-from gtbuild_models.data.frame_splits import moments_of
 from gtbuild_models.data.leaks import find_seen, learned_samples
-from gtbuild_models.data.splits import Subset
+from gtbuild_models.data.splits import Subset, moments_of
 from gtbuild_models.evaluation import (
     Evaluation,
     ScoringRequest,

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from gtbuild.shards.frames import Frame
-from gtbuild_models.data.frame_splits import FrameSplit
+from gtbuild_models.data.splits import FrameSplit
 from gtbuild_models.engine.device import Device
 from gtbuild_models.engine.processes import SINGLE_PROCESS, Processes
 from gtbuild_models.multiview.recipe import MultiViewRecipe

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from gtbuild.files import digest
-from gtbuild_models.data.frame_splits import FrameSplit, choose_frames, moments_of
+from gtbuild_models.data.splits import FrameSplit, choose_frames, moments_of
 from gtbuild_models.engine import run_folder
 from gtbuild_models.engine.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from gtbuild_models.engine.recipe import AUTO, RANDOM_WEIGHTS

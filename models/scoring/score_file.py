@@ -15,7 +15,7 @@ from gtbuild.points import count_duplicates, move_inside, nearly_inside
 from gtbuild.shards.reader import Shards
 from gtbuild.shards.samples import Sample
 from gtbuild.shards.splits import DEFAULT_VAL_SHARE, assign_roles
-from gtbuild_models.data.frame_splits import choose_frames
+from gtbuild_models.data.splits import choose_frames
 from gtbuild_models.evaluation import (
     Evaluation,
     ScoringRequest,
@@ -24,8 +24,7 @@ from gtbuild_models.evaluation import (
     samples_of_split,
     split_for_strangers,
 )
-from gtbuild_models.localisation import count_matches, match_columns
-from gtbuild_models.metrics import GAME_LEVELS, Row, count_row, heads_on_grid
+from gtbuild_models.metrics import GAME_LEVELS, Row, count_matches, count_row, heads_on_grid, match_columns
 from gtbuild_models.scoring.photo_names import NameMatches, PhotoNames
 from gtbuild_models.scoring.prediction_file import read_predictions
 

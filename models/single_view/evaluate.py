@@ -25,8 +25,7 @@ from gtbuild_models.evaluation import (
     score_all,
     split_for_strangers,
 )
-from gtbuild_models.localisation import match_columns
-from gtbuild_models.metrics import GAME_LEVELS, Row, count_row, game, summarise
+from gtbuild_models.metrics import GAME_LEVELS, Row, count_row, game, match_columns, summarise
 
 
 def evaluate(run: Path, shards: Shards, request: ScoringRequest) -> Evaluation:
