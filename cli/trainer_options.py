@@ -71,8 +71,7 @@ def open_data(data: Path | None, views: int | None = None) -> "Shards":
             f"There are several sets of shards. Give one as --data: {some_of(found, len(found))}"
         )
     shards = open_shards(found[0], views=views)
-    if shards.settings.get("labels_only"):
-        raise GtbuildError(f"{found[0]}: holds no pictures. Build it again without --labels-only.")
+    shards.require_pictures()
     if views and shards and all(len(frame.scene.cameras) < views for frame in shards):
         most = max(len(frame.scene.cameras) for frame in shards)
         raise GtbuildError(f"{found[0]}: no scene has over {most} cameras. Give --views {most} or less.")

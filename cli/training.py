@@ -138,10 +138,8 @@ def _default_model(options: dict[str, Any], out_prefix: str) -> str:
     if options["init"]:
         with open_model(options["init"], header_only=True) as start:
             return str(start.header["settings"]["model"])
-    names = (DEFAULT_MODEL, PAPER_MODEL)
-    for folder in (
-        [options["out"]] if options["out"] else [Path(f"runs/{out_prefix}-{name}") for name in names]
-    ):
+    usual_folders = [Path(f"runs/{out_prefix}-{name}") for name in (DEFAULT_MODEL, PAPER_MODEL)]
+    for folder in [options["out"]] if options["out"] else usual_folders:
         if "model" in started_settings(folder):
             return str(started_settings(folder)["model"])
     has_vgg_weights = options["backbone_weights"] not in (None, RANDOM_WEIGHTS) and not options["backbone"]
@@ -206,6 +204,7 @@ def _plan_multi_view(model: str, options: dict[str, Any]) -> tuple[Callable[...,
 
 
 def _print_result(folder: Path, result: dict[str, Any]) -> None:
+    """`steps` is the schedule's length, `trained_steps` how far it got, and `step` the chosen model's."""
     scores = result["validation"]
     score = f", validation MAE {scores['mae']:.2f}" if "mae" in scores else ""
     click.echo(

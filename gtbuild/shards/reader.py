@@ -58,6 +58,10 @@ class Shards(Sequence[Any]):
         entries = (entry for shard in self._shards for entry in self._entries(shard))
         return find_copies([PhotoIdentity.of(entry.facts) for entry in entries])
 
+    def require_pictures(self) -> None:
+        if self.settings.get("labels_only"):
+            raise GtbuildError(f"{self.folder}: holds no pictures. Build it again without --labels-only.")
+
     def _entries(self, shard: ListedShard) -> list[StoredEntry]:
         return cached_entries(self.folder / shard.file)
 

@@ -114,8 +114,7 @@ def open_whole_set(source: ShardSource, split: str, kind: str, views: int | None
     if shards.kind != kind:
         fitting = "CropDataset" if shards.kind == SCALE_MAPS else "MultiViewDataset"
         raise GtbuildError(f"{shards.folder}: these shards come from `{shards.kind}`. Use {fitting}.")
-    if shards.settings.get("labels_only"):
-        raise GtbuildError(f"{shards.folder}: holds no pictures. Build it again without --labels-only.")
+    shards.require_pictures()
     return shards
 
 

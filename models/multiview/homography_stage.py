@@ -64,9 +64,8 @@ def transfer_errors_px(frame: Frame, predicted: np.ndarray) -> list[float]:
     for i, j in permutations(range(len(frame.views)), 2):
         if frame.status[i, j] <= Status.NO_OVERLAP:
             heads = normalise(frame.views[i].points_xy, (height, width))
-            landed = np.stack(
-                [transfer(heads, H[i, j]) for H in (predicted, frame.homographies)]
-            )  # (2, N, 2)
+            matrices = (predicted[i, j], frame.homographies[i, j])
+            landed = np.stack([transfer(heads, H) for H in matrices])  # (2, N, 2)
             distances_px = np.hypot(*((landed[0] - landed[1]) * (width, height) / 2).T)
             in_picture = (abs(landed) < 1).all(axis=2).any(axis=0)
             errors_px += np.minimum(distances_px, WORST_ERROR_PX)[in_picture].tolist()

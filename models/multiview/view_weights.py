@@ -94,6 +94,7 @@ class Fusion(nn.Module):
         return ViewWeights(torch.stack(weights), torch.stack(matching))
 
     def _confidence(self, maps: ViewMaps) -> Tensor:
+        """C, (V, 1, h / 2, w / 2): how far each view's count is trusted. Positive, since W divides by it."""
         geometry = _resized(self.geometry(_unit_scale(maps.geometry)), maps.distance.shape[2:])
         if self.distance is None:
             return self.confidence(geometry) + _LEAST_CONFIDENCE

@@ -1,6 +1,6 @@
 """Starting from a trained model, and telling whether training has improved on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -28,10 +28,8 @@ def baseline_errors(split: PhotoSplit, start: Counter | None) -> dict[str, Any]:
     if not split.val:
         return {}
     labelled = [sample.labelled_count for sample in split.val]
-    guesses: dict[str, Sequence[float]] = {
-        "guessing the mean": [float(np.mean([sample.labelled_count for sample in split.train]))]
-        * len(labelled)
-    }
+    mean_count = float(np.mean([sample.labelled_count for sample in split.train]))
+    guesses = {"guessing the mean": [mean_count] * len(labelled)}
     if start:
         guesses["the starting model"] = [start.predict_rgb(sample.image).count for sample in split.val]
     errors = {name: count_errors(counts, labelled)["mae"] for name, counts in guesses.items()}

@@ -97,9 +97,9 @@ def _counts_file(counts: Mapping[str, Mapping[str, float]], table_format: str) -
     """`counts` holds, for each photo, its `count` and that of each zone."""
     if table_format == "nwpu":
         return "".join(f"{Path(name).stem} {row['count']:.4f}\n" for name, row in counts.items()).encode()
-    return csv_bytes(
-        [
-            {"name": name} | {spreadsheet_text(column): count for column, count in row.items()}
-            for name, row in counts.items()
-        ]
-    )
+    rows = []
+    for name, row in counts.items():
+        # A zone's name is the user's text, and must not become a formula in a spreadsheet.
+        cells = {spreadsheet_text(column): count for column, count in row.items()}
+        rows.append({"name": name, **cells})
+    return csv_bytes(rows)
