@@ -54,8 +54,9 @@ def rows(scratch, size):
     photos, single, scenes, multi = data_sets(scratch, size)
     config, start, runs = scratch / "quick.toml", start_up("torch", "cv2", "h5py"), scratch / "runs"
     config.write_text('backbone_weights = "none"\nval_share = 0.0')
-    for shards in (single, multi):
-        cli("train", "--data", shards, "--out", runs / shards.name, "--config", config, "--max-steps", 1)()
+    for shards, model in ((single, "mbttbf-scfb"), (multi, FULL)):
+        options = ("--model", model, "--config", config, "--max-steps", 1)
+        cli("train", "--data", shards, "--out", runs / shards.name, *options)()
     counter, scene = Counter.load(runs / "single", "cpu"), SceneCounter.load(runs / "multi", "cpu")
     device, tests = counter.device, sorted(photos.glob("test/images/*.jpg"))
     photo = forward(device, [counter.network], gtbuild.open_shards(single)[0].shape_hw)
