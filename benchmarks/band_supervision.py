@@ -32,11 +32,10 @@ def command(name: str, *words: object) -> str:
 
 def scores_of(variant: str, seed: int, options: argparse.Namespace) -> dict[str, float]:
     model, scale = VARIANTS[variant]
-    shards, run = (
-        options.out / f"shards-{scale}",
-        options.out / f"{variant}-{options.steps}-steps-seed-{seed}",
-    )
-    result, config = run / "scores.json", options.out / "recipe.toml"
+    shards = options.out / f"shards-{scale}"
+    run = options.out / f"{variant}-{options.steps}-steps-seed-{seed}"
+    result = run / "scores.json"
+    config = options.out / "recipe.toml"
     if not result.exists():
         source = ("--dataset", options.dataset, "--root", options.root)
         command("gtbuild", "scale-maps", *source, "--scale", scale, "--sigma", SIGMA_PX, "--out", shards)

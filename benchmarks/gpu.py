@@ -28,11 +28,14 @@ from gtbuild_models.networks import create_network
 from gtbuild_models.single_view.recipe import SingleViewRecipe
 from gtbuild_models.single_view.train import CountingTask
 
-PHOTOS, SIZE_WH, HEADS = 32, (1024, 768), 500
+PHOTOS = 32
+SIZE_WH = (1024, 768)
+HEADS = 500
 
 
 def made_up_split(folder: Path) -> PhotoSplit:
-    random, root = np.random.default_rng(0), folder / "data"
+    random = np.random.default_rng(0)
+    root = folder / "data"
     (root / "Train").mkdir(parents=True)
     for number in range(1, PHOTOS + 1):
         stem = root / "Train" / f"img_{number:04}"
@@ -52,7 +55,8 @@ def new_task(split: PhotoSplit, recipe: SingleViewRecipe, device: Device, worker
 def plain_step(task: CountingTask) -> Callable[[], None]:
     """The same network, losses and crops, with PyTorch's defaults for all else."""
     task.network.to(task.device.where)
-    adam, batches = torch.optim.Adam(task.network.parameters(), task.recipe.backbone_lr), task.batches(0)
+    adam = torch.optim.Adam(task.network.parameters(), task.recipe.backbone_lr)
+    batches = task.batches(0)
 
     def step() -> None:
         batch = next(batches)
@@ -89,14 +93,16 @@ def main() -> None:
     options = parser.parse_args()
     if options.device == "cuda" and not torch.cuda.is_available():
         sys.exit("There is no GPU here. --device cpu --batch 8 --crop 128 --steps 10 tries the script.")
-    device, fp32 = pick_device(options.device), pick_device(options.device, fp32=True)
+    device = pick_device(options.device)
+    fp32 = pick_device(options.device, fp32=True)
     workers = device.default_workers() if options.workers is None else options.workers
     torch.backends.cudnn.benchmark = True
     recipe = SingleViewRecipe(batch_size=options.batch, crop_px=options.crop, large_crop_share=0, steps=10**6)
     with tempfile.TemporaryDirectory() as temporary:
         split = made_up_split(Path(temporary))
         task = new_task(split, recipe, device, workers)
-        trainer, batches = Trainer(task, recipe, device, Path(temporary), {}), task.batches(0)
+        trainer = Trainer(task, recipe, device, Path(temporary), {})
+        batches = task.batches(0)
         resident = device.put(next(batches))
         steps = (
             lambda: trainer.train_step(next(batches)),

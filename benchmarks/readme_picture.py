@@ -12,7 +12,8 @@ from gtbuild.reports.preview.drawing import captioned, draw_circles, sheet
 image, points_xy, true_sizes = draw_crowd(seed=3)
 panels = []
 for method, caption in (("fixed", "Fixed size"), ("knn", "Neighbour distance"), ("mrf", "gtbuild (MRF)")):
-    sizes, panel = estimate_head_sizes(image, points_xy, method), image.copy()
+    sizes = estimate_head_sizes(image, points_xy, method)
+    panel = image.copy()
     if method != "mrf":  # The rules know sizes only up to a factor, so they get their best one.
         sizes = sizes * np.median(true_sizes / sizes)
     draw_circles(panel, points_xy, sizes, (255, 255, 0))

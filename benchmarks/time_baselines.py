@@ -65,14 +65,16 @@ def plain_mrf(path, out):
     lab = cv2.cvtColor(cv2.imread(str(path)).astype(np.float32) / 255, cv2.COLOR_BGR2Lab)
     height, width = lab.shape[:2]
     points = head_pixels(path, width, height)
-    radius, heads = spacing(points) / 4, len(points)
+    radius = spacing(points) / 4
+    heads = len(points)
     count = int(height * width / np.clip(np.median(radius) / 2, 3, 24) ** 2)
     superpixel = slic(lab, count, compactness=0.15, max_num_iter=5, convert2lab=False)
     markers = np.zeros((height, width), int)
     markers[points[:, 1], points[:, 0]] = np.arange(1, heads + 1)
     distance = ndimage.distance_transform_edt(markers == 0)
     keys, node = np.unique(superpixel * heads + watershed(distance, markers) - 1, return_inverse=True)
-    node, head = node.reshape(height, width), keys % heads
+    node = node.reshape(height, width)
+    head = keys % heads
     area = np.bincount(node.ravel())
     *colour, reach = (np.bincount(node.ravel(), v.ravel()) / area for v in (*cv2.split(lab), distance))
     colour = np.stack(colour, axis=1)

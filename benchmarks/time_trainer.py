@@ -34,7 +34,8 @@ def forward(device, networks, shape_hw):
 
 def step_row(name, task, schedule, device, folder):
     """Whole steps with their loading, against forward and backward passes on batches that are at hand."""
-    trainer, batches = Trainer(task, schedule, device, folder, {}), task.batches(0)
+    trainer = Trainer(task, schedule, device, folder, {})
+    batches = task.batches(0)
     ready = [next(batches) for _ in range(STEPS)]
 
     def passes():
@@ -52,16 +53,21 @@ def step_row(name, task, schedule, device, folder):
 def rows(scratch, size):
     keep_freed_memory()
     photos, single, scenes, multi = data_sets(scratch, size)
-    config, start, runs = scratch / "quick.toml", start_up("torch", "cv2", "h5py"), scratch / "runs"
+    config = scratch / "quick.toml"
+    start = start_up("torch", "cv2", "h5py")
+    runs = scratch / "runs"
     config.write_text('backbone_weights = "none"\nval_share = 0.0')
     for shards, model in ((single, "mbttbf-scfb"), (multi, FULL)):
         options = ("--model", model, "--config", config, "--max-steps", 1)
         cli("train", "--data", shards, "--out", runs / shards.name, *options)()
-    counter, scene = Counter.load(runs / "single", "cpu"), SceneCounter.load(runs / "multi", "cpu")
-    device, tests = counter.device, sorted(photos.glob("test/images/*.jpg"))
+    counter = Counter.load(runs / "single", "cpu")
+    scene = SceneCounter.load(runs / "multi", "cpu")
+    device = counter.device
+    tests = sorted(photos.glob("test/images/*.jpg"))
     photo = forward(device, [counter.network], gtbuild.open_shards(single)[0].shape_hw)
     view = forward(device, [scene.network.counter, scene.network.homography], (384, 640))
-    out, moment = ("--out", scratch / "predictions"), sorted(scenes.glob("val/*/0/jpgs/*.jpg"))
+    out = ("--out", scratch / "predictions")
+    moment = sorted(scenes.glob("val/*/0/jpgs/*.jpg"))
     groups = gtbuild.open_shards(multi, "test")
     views = len({own.name for frame in groups for own in frame.views})
     for name, words, floor in (
@@ -94,7 +100,9 @@ def rows(scratch, size):
 
 
 def step_rows(counter, scene, single, multi, scratch):
-    device, recipe, network = counter.device, SingleViewRecipe(steps=1000), scene.network
+    device = counter.device
+    recipe = SingleViewRecipe(steps=1000)
+    network = scene.network
     counter.network.backbone.freeze(recipe.frozen_blocks)
     task = CountingTask(
         counter.network, choose_split(gtbuild.open_shards(single), 0, None, True), recipe, device, 0
