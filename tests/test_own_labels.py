@@ -464,3 +464,30 @@ def test_mall_by_name_and_as_own_data(shared_data, tmp_path):
     own = build(shutil.copytree(shared_data / "Mall", tmp_path / "data"), {})[1]
     assert [sample.split for sample in own] == ["train"] * 32 + ["test"] * 8
     assert list(heads_of(own).values()) == list(heads_of(named).values())
+
+
+def annotated(column, *parts):
+    rows = [f"{photo},{x},{y},{who}\n" for photo, who, points_xy in parts for x, y in points_xy]
+    return {"l.csv": f"image,x,y,{column}\n" + "".join(rows)}
+
+
+@pytest.mark.parametrize(("column", "heads"), [("annotator", 1), ("Labeller", 3), ("worker_id", 60)])
+def test_annotators_of_the_same_heads_are_not_added_up(tmp_path, column, heads):
+    random = np.random.default_rng(heads)
+    first = random.uniform(5, (195, 95), (heads, 2))
+    second = (first + random.normal(0, 1, first.shape))[heads // 10 :]
+    files = annotated(column, ("a.jpg", 1, first), ("A.JPG", 2, second), ("b.jpg", 1, first))
+    assert "same heads of a.jpg, which" in refusal(folder_with(tmp_path, ["a.jpg", "b.jpg"]), files)
+
+
+@pytest.mark.parametrize("second_heads", [2, 100])
+def test_annotators_may_share_out_a_crowd(tmp_path, second_heads):
+    crowds = np.random.default_rng(0).uniform(5, (195, 95), (9, 200, 2))
+    names = [f"{number}.jpg" for number in range(len(crowds))]
+    parts = []
+    for name, crowd in zip(names, crowds, strict=True):
+        parts += [(name, "Ann", crowd[second_heads:]), (name, "Bo", crowd[:second_heads])]
+    root = folder_with(tmp_path, names)
+    assert [sample.count for sample in build(root, annotated("user", *parts))[1]] == [200] * len(names)
+    repeated = ("3.jpg", "Cy", crowds[3] + 0.2)
+    assert "same heads of 3.jpg, which" in refusal(root, annotated("user", *parts, repeated))

@@ -314,6 +314,7 @@ def _are_spellings(one: Marks, other: Marks) -> bool:
 
 
 def _merged(one: Marks, other: Marks) -> Marks:
+    annotators = [marks.annotators for marks in (one, other) if marks.annotators]
     return replace(
         one,
         points_xy=np.concatenate([one.points_xy, other.points_xy]),
@@ -321,4 +322,5 @@ def _merged(one: Marks, other: Marks) -> Marks:
         kinds=np.concatenate([one.kinds, other.kinds]),
         classes=Categories.joined([one.classes, other.classes]),
         tracks=None,
+        annotators=Categories.joined(annotators) if len(annotators) == 2 else None,
     )

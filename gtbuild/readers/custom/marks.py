@@ -81,6 +81,7 @@ class Marks:
     kinds: np.ndarray  # (N,)
     classes: Categories
     tracks: Categories | None = None  # The id of the person, where a file follows people through frames.
+    annotators: Categories | None = None  # Who made each mark, where a table says so.
 
     photo: str | None = None  # As the file names it.
     frame: int | None = None  # For files that number the frames of a video and name no photos.
@@ -103,6 +104,7 @@ class Marks:
             kinds=self.kinds[rows],
             classes=self.classes.at(rows),
             tracks=self.tracks.at(rows) if self.tracks else None,
+            annotators=self.annotators.at(rows) if self.annotators else None,
         )
 
 

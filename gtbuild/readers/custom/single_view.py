@@ -11,6 +11,7 @@ from gtbuild.errors import GtbuildError, naming, some_of
 from gtbuild.manifest import SPLITS, Manifest
 from gtbuild.points import as_points
 from gtbuild.readers import layout
+from gtbuild.readers.custom.annotators import refuse_repeated_heads
 from gtbuild.readers.custom.classes import HeadRule, choose_heads
 from gtbuild.readers.custom.collect import LabelCollection
 from gtbuild.readers.custom.formats import FORMATS
@@ -34,6 +35,7 @@ def find_own_photos(
         raise layout.not_found("photos", root, manifest)
     found = LabelCollection(photos, manifest, skipped)
     found.read(files, labels_root)
+    refuse_repeated_heads(found.marks, found.paths, photos)
     cause = None if found.marks or found.errors else found.why_no_labels()
     if cause:
         raise GtbuildError(

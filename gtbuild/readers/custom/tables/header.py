@@ -19,6 +19,10 @@ _POINT = (
     "coord{0} {0}coord coordinate{0} {0}coordinate {0}koordinate {0}value pixel{0} {0}pixel p{0} "
     "img{0} {0}img image{0} {0}image click{0} dot{0} marker{0} keypoint{0} kp{0} {0}head"
 )
+_ANNOTATOR = (
+    "annotator labeller labeler rater coder observer worker volunteer user author who "
+    "annotatedby labelledby labeledby createdby"
+)
 # Earlier names win where a header has two of a role.
 _NAMES = {
     "image": "filename imagename imagefile imagefilename image imagepath filepath file path photo photoname "
@@ -40,6 +44,7 @@ _NAMES = {
     "frame": "frame frameid framenumber frameno time timestamp",
     "view": "view viewid camera cameraid cam folder subfolder directory",
     "person": "person personid pid trackid track identity id",
+    "annotator": " ".join(f"{word} {word}id {word}name" for word in _ANNOTATOR.split()),
 }
 VIA_SHAPE_COLUMN = "region_shape_attributes"
 COORDINATES = ("x", "y", "left", "top", "right", "bottom", "width", "height")

@@ -103,7 +103,8 @@ def all_marks(table: Table) -> Marks:
     names = [plain(name) for name in table.layout.header]
     names_the_head = "headx" in names and names.index("headx") == table.layout.roles.get("x")
     kinds = np.broadcast_to(np.int8(KEYPOINT if names_the_head else PLAIN), len(table.points_xy))
-    return Marks(table.points_xy, table.sides_wh, kinds, classes, table.texts.get("person"))
+    tracks = table.texts.get("person")
+    return Marks(table.points_xy, table.sides_wh, kinds, classes, tracks, table.texts.get("annotator"))
 
 
 def _groups(columns: Sequence[Categories]) -> Iterator[tuple[int, np.ndarray | slice]]:
