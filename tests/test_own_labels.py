@@ -491,3 +491,13 @@ def test_annotators_may_share_out_a_crowd(tmp_path, second_heads):
     assert [sample.count for sample in build(root, annotated("user", *parts))[1]] == [200] * len(names)
     repeated = ("3.jpg", "Cy", crowds[3] + 0.2)
     assert "same heads of 3.jpg, which" in refusal(root, annotated("user", *parts, repeated))
+
+
+@pytest.mark.parametrize(
+    ("text", "heads"), [("200 100\n20 30\n", HEAD), ("100,200\n20,30\n", HEAD), ("200 100\n", [])]
+)
+def test_a_first_row_with_the_photos_size_is_no_head(tmp_path, text, heads):
+    files = {"a.txt": text, "b.txt": "199 99\n20 30\n"}
+    output, samples = build(folder_with(tmp_path, ["a.jpg", "b.jpg"]), files)
+    assert heads_of(samples) == {"a.jpg": heads, "b.jpg": [[199, 99], *HEAD]}
+    assert "Not counted: 1 rows with the photo's size" in output

@@ -58,7 +58,15 @@ def read_photo_table(
     )
     if one_photo and not found:
         found = [marks(None, [])]
+    if one_photo and own_photo and _starts_with_size(found[0], photos.shape_hw(own_photo)):
+        found[0] = found[0].at(slice(1, None))
+        table.left_out["rows with the photo's size"] += 1
     return LabelFile("table", found, one_photo, layout.reading(), table.left_out)
+
+
+def _starts_with_size(entry: Marks, shape_hw: tuple[int, int] | None) -> bool:
+    """Whether the first point is the photo's two sides. In either order, that is no place inside it."""
+    return bool(shape_hw and len(entry) and sorted(entry.points_xy[0].tolist()) == sorted(shape_hw))
 
 
 def marks_by_photo(table: Table, may_lack_name: bool = False) -> list[Marks]:
