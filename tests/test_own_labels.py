@@ -501,3 +501,26 @@ def test_a_first_row_with_the_photos_size_is_no_head(tmp_path, text, heads):
     output, samples = build(folder_with(tmp_path, ["a.jpg", "b.jpg"]), files)
     assert heads_of(samples) == {"a.jpg": heads, "b.jpg": [[199, 99], *HEAD]}
     assert "Not counted: 1 rows with the photo's size" in output
+
+
+@pytest.mark.parametrize("path", ["night/a.jpg", ".\\images\\Night\\a.jpg"])
+def test_a_relative_path_into_another_folder_is_refused(tmp_path, path):
+    output = refusal(folder_with(tmp_path, ["day/a.jpg"]), {"l.csv": table(path)})
+    assert f"l.csv: labels {path}, but the photo of that name is day/a.jpg" in output
+
+
+@pytest.mark.parametrize(
+    ("files", "reported"),
+    [
+        ({"l.csv": table("C:\\night\\a.jpg")}, "c:/night/ to day/ (1)"),
+        ({"l.csv": table("upload/3/0a1b2c3d-a.jpg")}, "upload/3/ to day/ (1)"),
+        ({"night/a.txt": YOLO}, "night/ to day/ (1)"),
+        ({"l.csv": table("/home/me/day/a.jpg")}, None),
+        ({"l.csv": table("survey/images/day/a.jpg")}, None),
+        ({"labels/a.txt": YOLO}, None),
+    ],
+)
+def test_folders_that_prove_nothing_are_reported_if_they_differ(tmp_path, files, reported):
+    output, samples = build(folder_with(tmp_path, ["day/a.jpg"]), files)
+    assert heads_of(samples) == {"day/a.jpg": HEAD}
+    assert re.findall("by name alone: (.*)", output) == ([reported] if reported else [])

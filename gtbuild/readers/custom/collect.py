@@ -77,6 +77,9 @@ class LabelCollection:
         self.tracked: set[str] = set()  # Photos whose labels came in a video format.
         self.left_out: Counter[str] = Counter()  # Rows and shapes that are no marks, by reason.
         self.readings: Counter[str] = Counter()  # How many files were understood in each way.
+        self.other_folders: Counter[tuple[str, str]] = (
+            Counter()
+        )  # Photos, by the labels' folder and their own.
         self.last_file: LabelFile | None = None
         self._reader = LabelReader(photos, manifest)
         self._not_labels: dict[str, str] = {}  # Why, by path.
@@ -228,6 +231,7 @@ class LabelCollection:
             if photo is None:
                 self._count_unpaired(marks, self.photos.label_name(path))
                 continue
+            self._compare_folders(photo, path, marks, by_file_name=file.one_photo and photo == own_photo)
             self._state_split(photo, marks, file)
             if file_split:
                 self.splits.state(photo, file_split, implied=True)
@@ -255,6 +259,17 @@ class LabelCollection:
                 yield marks, own_photo
             else:
                 yield marks, self.photos.named(reference, path, marks.split) if reference else None
+
+    def _compare_folders(self, photo: str, path: str, marks: Marks, by_file_name: bool) -> None:
+        """A label file's own folder may be called anything, such as `export`, so it is only reported."""
+        reference = "" if by_file_name else _reference(marks) or ""
+        if len(path_parts(reference)) > 1:
+            self.photos.check_folders(photo, marks.photo or "")
+            folders = self.photos.other_folders(photo, reference, with_root=True)
+        else:
+            folders = self.photos.other_folders(photo, self.photos.label_name(path))
+        if folders:
+            self.other_folders[folders] += 1
 
     def _count_unpaired(self, marks: Marks, label_name: str) -> None:
         if marks.frame is None:

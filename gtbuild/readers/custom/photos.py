@@ -25,6 +25,8 @@ _GENERIC_FOLDERS = re.compile(
 # Label Studio puts a code before an upload's name, turns its spaces into `_` and drops its punctuation.
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _UPLOAD_DROPS = re.compile(r"[^-\w.]")
+# Paths that start at a drive, a server or outside the data set, and the folders that tools put uploads in.
+_FROM_ELSEWHERE = re.compile(r"^([/~]|\.\./|\w+:)|(^|/)(uploads?|obj_\w+_data|task_\w+)/")
 _MANY_NAMESAKES = 16
 
 
@@ -57,6 +59,10 @@ def _alias(stem: str) -> str:
 def _places(folders: Iterable[str]) -> set[str]:
     """The folders that tell one camera, place or split from another."""
     return {split_named(folder) or folder for folder in folders if not _GENERIC_FOLDERS.fullmatch(folder)}
+
+
+def _without_splits(places: set[str]) -> set[str]:
+    return {place for place in places if not split_named(place)}
 
 
 def _without_numbers(folders: Iterable[str]) -> set[str]:
@@ -171,13 +177,36 @@ class Photos:
         split = split_in_path(folders[-2:])
         if split and self.split_of(photo) not in (None, split):
             return True
-        only_label = {place for place in only_label if not split_named(place)}
+        only_label = _without_splits(only_label)
         only_photo = (photo_places or self._root_places) - places
         # A folder that only the label has may be one on the labeller's machine. Three signs rule that out.
         label_folder_has_photos = only_label & self._photo_places
         differ_in_a_number = _without_numbers(only_label) & _without_numbers(photo_places - places)
         photo_folder_has_labels = only_label and only_photo & self._label_places
         return bool(label_folder_has_photos or differ_in_a_number or photo_folder_has_labels)
+
+    def check_folders(self, photo: str, reference: str) -> None:
+        """Refuse `night/a.jpg` for `day/a.jpg`. Unlike another machine's path, it describes this data set."""
+        if self.other_folders(photo, reference) and not _FROM_ELSEWHERE.search(
+            "/".join(path_parts(reference))
+        ):
+            raise GtbuildError(
+                f"labels {reference}, but the photo of that name is {photo}. If it is the same photo, make "
+                "the folders' names agree. If not, add the missing photo or remove its labels"
+            )
+
+    def other_folders(self, photo: str, path: str, with_root: bool = False) -> tuple[str, str] | None:
+        """The folders of a path and of its photo, if each names a place that the other lacks."""
+        folders = path_parts(unquote(path))[:-1]
+        photo_folders = self._parts[photo][:-1]
+        places = _places(folders)
+        photo_places = _places(photo_folders)
+        if with_root and not photo_places:
+            photo_folders = path_parts(self.root)[-2:-1] + photo_folders
+            photo_places = self._root_places
+        only_path = _without_splits(places - photo_places - self._root_places)
+        only_photo = _without_splits(photo_places - places)
+        return ("/".join(folders), "/".join(photo_folders)) if only_path and only_photo else None
 
     def _choose(
         self, candidates: list[str], folders: list[str], name: str, label_file: str, split: str | None = None

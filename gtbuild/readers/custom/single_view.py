@@ -145,6 +145,9 @@ def _warn_of_mixed_frames(sequences: dict[str, list[str]], split_of: dict[str, s
 
 def _describe_labels(found: LabelCollection, rule: HeadRule) -> list[str]:
     remarks = [f"Labels: {count:,} x {reading}" for reading, count in found.readings.most_common(3)]
+    if found.other_folders:
+        pairs = [f"{given}/ to {own}/ ({count:,})" for (given, own), count in found.other_folders.items()]
+        remarks.append(f"Labels went to photos of another folder, by name alone: {some_of(pairs)}")
     if rule.classes - {""}:
         remarks.append(f"Classes: {', '.join(sorted(rule.classes))}")
     if rule.people:
