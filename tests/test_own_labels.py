@@ -324,6 +324,7 @@ def test_stated_splits_are_obeyed(tmp_path, files):
         ("for training?", "yes", "no"),
         ("data_split", "Training", "Testing"),
         ("usage", "train", "test"),
+        ("fold", "train", "test"),
     ],
 )
 def test_a_split_column_of_any_name(tmp_path, column, train, test, apart):
@@ -524,3 +525,28 @@ def test_folders_that_prove_nothing_are_reported_if_they_differ(tmp_path, files,
     output, samples = build(folder_with(tmp_path, ["day/a.jpg"]), files)
     assert heads_of(samples) == {"day/a.jpg": HEAD}
     assert re.findall("by name alone: (.*)", output) == ([reported] if reported else [])
+
+
+@pytest.mark.parametrize(("valid", "split"), [("night.txt", "val"), ("test.txt", "test")])
+def test_darknets_settings_state_the_splits(tmp_path, valid, split):
+    files = {
+        "obj.data": f"classes = 1\r\ntrain  = data/day.txt\r\nvalid=data/{valid}\r\nbackup = backup/\r\n",
+        "day.txt": "data/obj/a.jpg\ndata/obj/b.jpg\n",
+        valid: "data/obj/c.jpg\n",
+    }
+    files |= {f"obj/{stem}.txt": YOLO for stem in "abc"}
+    samples = build(folder_with(tmp_path, ["obj/a.jpg", "obj/b.jpg", "obj/c.jpg"]), files)[1]
+    assert [sample.split for sample in samples] == ["train", "train", split] and not samples.skipped
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"l.csv": "image,x,y,Fold\na.jpg,20,30,0\nb.jpg,20,30,1\n"},
+        {"l.csv": table("a", "b"), "cv.csv": "image,kfold\na.jpg,0\nb.jpg,1\n"},
+    ],
+)
+def test_a_column_of_folds_is_never_passed_over(tmp_path, files):
+    root = folder_with(tmp_path, ["a.jpg", "b.jpg"])
+    assert "which fold is for testing" in refusal(root, files)
+    assert "Not used: the folds in" in build(root, {"test.txt": "a.jpg\n"})[0]

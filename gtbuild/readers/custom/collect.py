@@ -42,6 +42,7 @@ _SPLITS_IN_JSON = re.compile(
     rb'''"(train|val|test)\w*"\s*:\s*\[\s*["\d]|\A\W*"[^"]+"\s*:\s*"(train|val|test)\w*"''', re.IGNORECASE
 )
 _JSON_START_BYTES = 2**12
+_DARKNET_LIST = re.compile(r"^[ \t]*(train|valid|test)[ \t]*=[ \t]*(.*\S)", re.MULTILINE)
 # Notes, and the detector's output that MOTChallenge ships beside its labels.
 _NOTES = re.compile(
     r"(.*/)?((read.?me|licen[cs]e|copying|notice|citation|changelog)[^/]*|det/det\.txt)", re.I
@@ -110,6 +111,11 @@ class LabelCollection:
             self.skipped.add(NOT_LABELS, self.photos.label_name(path))
             self.splits.note_unread(path)
 
+    @property
+    def fold_table(self) -> str | None:
+        """A table with a column of folds for cross-validation, if there is one."""
+        return self._reader.fold_table
+
     def class_name(self, wanted: str) -> str:
         """The name of a class that `--class` gives by its YOLO number. Any other stays as it is."""
         for project in self._reader.projects.values():
@@ -143,6 +149,8 @@ class LabelCollection:
             read = self._read_class_list
         elif suffix_of(name) in ("yaml", "yml"):
             read = self._read_yaml
+        elif suffix_of(name) == "data":
+            read = self._read_darknet_settings
         elif _may_list_photos(os.path.basename(path)) or self._json_states_splits(path):
             read = self._read_photo_list
         else:
@@ -181,6 +189,15 @@ class LabelCollection:
         if isinstance(content, list):
             return self.splits.read_list(path, [str(name) for name in content if isinstance(name, str | int)])
         return self.splits.read_settings(path, content)
+
+    def _read_darknet_settings(self, path: str) -> bool:
+        """`obj.data` names the lists of photos in lines such as `train = data/day.txt`."""
+        with open_text(path, self.manifest.encoding) as file:
+            lists = dict(_DARKNET_LIST.findall(file.read(_LIST_CHARACTERS)))
+        # Darknet scores on `valid`, so its users often put their test list there.
+        if split_in_name(path_parts(lists.get("valid", ""))[-1]) == "test":
+            lists.setdefault("test", lists["valid"])
+        return self.splits.read_settings(path, lists)
 
     def _read_yaml(self, path: str) -> bool:
         import yaml

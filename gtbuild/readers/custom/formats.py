@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,8 @@ _JSON_READERS = (
     (label_studio.is_label_studio, label_studio.read_label_studio),
 )
 _MOST_COLUMNS_OF_A_LIST = 3  # A photo, its split and its count. With more, there may be an x and a y.
+_ROWS_TO_A_HEADER = 10
+_FOLD_COLUMN = re.compile(r"(k|cv|val|test)?[ _-]?fold[ _-]?(id|no|number|index|idx)?", re.IGNORECASE)
 _XML_READERS = {"annotations": cvat.read_cvat, "annotation": voc.read_voc}
 _XML_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)([\w.-]+)""", re.IGNORECASE)
 
@@ -68,6 +70,7 @@ class LabelReader:
     photos: Photos
     manifest: Manifest
     projects: dict[str, yolo.YoloProject] = field(default_factory=dict)  # By the file that describes each.
+    fold_table: str | None = None  # The path of a table with a column of folds.
 
     def read(self, path: str) -> LabelFile:
         """Raises `NotLabelsError` for a file that is something else."""
@@ -133,7 +136,9 @@ class LabelReader:
         return first
 
     def _read_sheet(self, sheet: Sheet, path: str) -> LabelFile:
-        if any(VIA_SHAPE_COLUMN in map(str.lower, row) for row in sheet.rows[:10]):
+        if _has_folds(sheet):
+            self.fold_table = path
+        if any(VIA_SHAPE_COLUMN in map(str.lower, row) for row in sheet.rows[:_ROWS_TO_A_HEADER]):
             return via.read_via_rows(sheet.all_rows())
         told = self.manifest.columns
         layout = find_layout(sheet.rows, told, self.photos.has_name)
@@ -144,6 +149,16 @@ class LabelReader:
         if states_splits and not told and _only_lists_photos(layout):
             return _read_split_table(sheet, layout)
         return read_photo_table(sheet, layout, path, self.photos, told)
+
+
+def _has_folds(sheet: Sheet) -> bool:
+    """Whether a column is called `fold`, and does not hold the names of splits."""
+    top = filter(any, sheet.rows[:_ROWS_TO_A_HEADER])
+    for header, row in pairwise(top):
+        for name, cell in zip(header, row, strict=False):
+            if _FOLD_COLUMN.fullmatch(name) and not split_named(cell):
+                return True
+    return False
 
 
 def _only_lists_photos(layout: Layout) -> bool:

@@ -104,6 +104,11 @@ def _with_splits(sources: list[PhotoSource], found: LabelCollection) -> tuple[li
     manifest = found.manifest
     names = [source.name for source in sources]
     split_of = found.splits.complete(names)
+    if found.fold_table and not split_of:
+        raise GtbuildError(
+            f"{found.fold_table}: has a column of folds, but nothing says which fold is for testing. Add a "
+            "column `split` with train, val or test. For a split that ignores the folds, remove their column"
+        )
     sequences = find_sequences(found.photos.root, list(split_of or names), found.tracked)
     numbered = {frame for frames in sequences.values() for frame in frames}
     others = [name for name in split_of or names if name not in numbered]
@@ -114,6 +119,8 @@ def _with_splits(sources: list[PhotoSource], found: LabelCollection) -> tuple[li
         remarks.append(f"Frames of a fixed camera: {listed}")
     if split_of:
         remarks.append("Splits: as the labels, lists or folders name them")
+        if found.fold_table:
+            remarks.append(f"Not used: the folds in {found.photos.label_name(found.fold_table)}")
         remarks += _warn_of_mixed_frames(sequences, split_of)
     else:
         split_of = make_splits(names, sequences, manifest.split_shares, manifest.seed)
