@@ -550,3 +550,15 @@ def test_a_column_of_folds_is_never_passed_over(tmp_path, files):
     root = folder_with(tmp_path, ["a.jpg", "b.jpg"])
     assert "which fold is for testing" in refusal(root, files)
     assert "Not used: the folds in" in build(root, {"test.txt": "a.jpg\n"})[0]
+
+
+@pytest.mark.parametrize(("cameras", "in_turn"), [(2, True), (8, True), (3, False)])
+def test_interleaved_cameras_are_split_into_blocks_of_time(tmp_path, cameras, in_turn):
+    root = tmp_path / "data"
+    names = [f"frame_{number:03}.jpg" for number in range(40)]
+    camera_of = np.arange(40) % cameras if in_turn else np.random.default_rng(0).integers(0, cameras, 40)
+    for camera in range(cameras):
+        write_frames(root, np.array(names)[camera_of == camera], camera)
+    samples = build(root, {"l.csv": table(*names)})[1]
+    assert [sample.name for sample in samples if sample.split == "test"] == names[32:]
+    assert not samples.copies()

@@ -20,6 +20,7 @@ from gtbuild.images import load_photo, read_time
 _LEAST_FRAMES = 4
 _PAIRS_TO_TRY = 9
 _UNNUMBERED_TO_TRY = 16
+_MOST_INTERLEAVED_CAMERAS = 8
 _ALIKE_SHARE = 2 / 3
 # Frames of Mall, PETS2009 and a beach camera correlate by 0.47 or more; unrelated photos mostly by under 0.2.
 _LEAST_CORRELATION = 0.3
@@ -46,7 +47,7 @@ def find_sequences(root: str, names: Sequence[str], tracked: Collection[str] = (
     cameras: list[list[str]] = []
     for frames in sorted(parts, key=len, reverse=True):
         if len(frames) >= _LEAST_FRAMES:
-            if frames[0] not in tracked and not looks.mostly_alike(list(pairwise(frames))):
+            if frames[0] not in tracked and not _are_frames(frames, looks):
                 continue
         elif not any(_file_pattern(frames[0]) == _file_pattern(camera[0]) for camera in cameras):
             continue
@@ -76,7 +77,8 @@ def find_unnumbered_sequences(root: str, names: Sequence[str], needs_order: bool
             by_folder[name[: name.rfind("/") + 1] + "*"].append(name)
     sequences = {}
     for folder, frames in by_folder.items():
-        if len(frames) < _LEAST_FRAMES or not looks.repeat_backgrounds(frames):
+        sample = frames[:: (len(frames) - 1) // _UNNUMBERED_TO_TRY + 1]
+        if len(frames) < _LEAST_FRAMES or not looks.repeat_backgrounds(sample):
             continue
         times = {name: _time_of(root + name) for name in frames}
         has_times = all(times.values()) and len(set(times.values())) > 1
@@ -129,6 +131,19 @@ def _in_order_of_time(frames: list[str]) -> list[str]:
     return sorted(frames, key=lambda name: natural_key(_NOT_OF_THE_NAME.sub("", name)))
 
 
+def _are_frames(names: list[str], looks: "_Looks") -> bool:
+    """Whether a series is of one fixed camera, or of several that take turns.
+
+    Cameras that take turns stay one sequence: their numbers give one order of time for all of them.
+    """
+    if looks.mostly_alike(list(pairwise(names))):
+        return True
+    stretch = _MOST_INTERLEAVED_CAMERAS * _LEAST_FRAMES
+    last_start = max(len(names) - stretch, 0)
+    starts = sorted({0, last_start // 2, last_start})
+    return all(looks.repeat_backgrounds(names[start : start + stretch]) for start in starts)
+
+
 def _by_camera(frames: list[str], looks: "_Looks") -> Iterator[list[str]]:
     """Split a series at a number that tells cameras apart, as the first one does in `cam2_0041.jpg`."""
     numbers = [_numbers(name) for name in frames]
@@ -177,9 +192,8 @@ class _Looks:
 
     def repeat_backgrounds(self, names: Sequence[str]) -> bool:
         """Whether most of these photos, in any order, share a background with several others."""
-        sample = names[:: (len(names) - 1) // _UNNUMBERED_TO_TRY + 1]
-        lookalikes = Counter(name for pair in combinations(sample, 2) if self.alike(*pair) for name in pair)
-        return sum(count >= _LEAST_FRAMES - 1 for count in lookalikes.values()) > len(sample) / 2
+        lookalikes = Counter(name for pair in combinations(names, 2) if self.alike(*pair) for name in pair)
+        return sum(count >= _LEAST_FRAMES - 1 for count in lookalikes.values()) > len(names) / 2
 
     def _detail(self, name: str) -> np.ndarray:
         """(64, 64) fine detail of norm 1, or zeros for a photo that is blank or damaged."""
