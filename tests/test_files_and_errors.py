@@ -4,11 +4,13 @@ import errno
 import json
 
 import cv2
+import h5py
 import pytest
 from helpers import write
 
 from gtbuild.errors import GtbuildError, blaming
 from gtbuild.files import LEDGER_NAME, OutputFolder
+from gtbuild.readers.single_view.matlab_file import load_variables
 
 
 def test_our_own_file_is_replaced_until_someone_edits_it(tmp_path):
@@ -79,3 +81,16 @@ def test_a_wrong_structure_is_blamed_on_the_file(text):
 def test_a_file_that_cannot_be_opened_is_not_called_damaged(tmp_path):
     with pytest.raises(GtbuildError, match="cannot be opened"), blaming(tmp_path / "gone", "labels"):
         (tmp_path / "gone").read_bytes()
+
+
+def test_a_matlab_header_that_asks_for_too_much_memory_is_the_files_fault(tmp_path, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("Object visitation failed (memory allocation failed for on disk image buffer)")
+
+    path = tmp_path / "a.mat"
+    h5py.File(path, "w", userblock_size=512).close()
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    monkeypatch.setattr(h5py.File, "visititems", fail)
+    with pytest.raises(GtbuildError, match=r"a\.mat: is a damaged MATLAB"), blaming(path, "labels"):
+        load_variables(str(path))

@@ -45,13 +45,21 @@ def load_variables(path: str) -> dict[str, Any]:
     order = "<" if data[126:128] == b"IM" else ">"
     version = struct.unpack_from(f"{order}H", data, 124)[0] >> 8
     if version == _VERSION_7_3:
-        import h5py
-
-        with h5py.File(io.BytesIO(data)) as file:
-            file.visititems(lambda _, item: check_unpacked_size(getattr(item, "nbytes", 0)))
+        _check_hdf5_sizes(data)
         return _read_with_library(path)
     _require(version == _VERSION_5)
     return dict(_matrix(element, order) for element in _unpacked_elements(data, order))
+
+
+def _check_hdf5_sizes(data: bytes) -> None:
+    import h5py
+
+    try:
+        with h5py.File(io.BytesIO(data)) as file:
+            file.visititems(lambda _, item: check_unpacked_size(getattr(item, "nbytes", 0)))
+    except (RuntimeError, OSError, KeyError) as error:
+        # Only headers are read here. If HDF5 lacks the memory for one, that header states a false size.
+        raise GtbuildError("is a damaged MATLAB 7.3 file; fix or replace it") from error
 
 
 def _read_with_library(path: str) -> dict[str, Any]:
