@@ -24,9 +24,9 @@ from gtbuild_cli.trainer_options import (
     require_train_extra,
 )
 from gtbuild_models.engine.limits import Limits
-from gtbuild_models.engine.recipe import AUTO, RANDOM_WEIGHTS
+from gtbuild_models.engine.recipe import AUTO
 from gtbuild_models.engine.reporting import Reporter
-from gtbuild_models.single_view.recipe import DEFAULT_MODEL, PAPER_MODEL, RECIPES, recipe_for
+from gtbuild_models.single_view.recipe import DEFAULT_MODEL, RECIPES, recipe_for
 
 if TYPE_CHECKING:
     from gtbuild.jobs.slurm import Cluster
@@ -52,7 +52,7 @@ def main() -> None:
 @click.option(
     "--model",
     type=str.lower,
-    help="Single-view: sizenet, sizenet-small, mbttbf-scfb, csrnet, vgg7, resnet18, dm-count, cltr, or a "
+    help="Single-view: mbttbf-scfb, sizenet, sizenet-small, csrnet, vgg7, resnet18, dm-count, cltr, or a "
     "row of MBTTBF-SCFB's ablation: baseline, fuse-a, fuse-c, bt, tb, bttb, mbttb, mbttbf-scfb-ns. "
     "Multi-view: wscf-mvcc, or wscf-mvcc-s, whose counter learns from counts alone. "
     "[default: the first that fits the shards]",
@@ -112,7 +112,9 @@ def train(**options: Any) -> None:
     shards = JoinedShards(sets) if len(sets) > 1 else sets[0]
     single_view = shards.kind == SCALE_MAPS
     out_prefix = "+".join(own.folder.name for own in sets)
-    model = options["model"] or (_default_model(options, out_prefix) if single_view else MULTI_VIEW_MODELS[0])
+    model = options["model"] or (
+        _default_model(options["init"], options["out"]) if single_view else MULTI_VIEW_MODELS[0]
+    )
     out = options["out"] or Path("runs") / f"{out_prefix}-{model}"
     device = pick_device("cpu" if cluster else options["device"], options["fp32"])
     if single_view:
@@ -131,19 +133,15 @@ def train(**options: Any) -> None:
                 _print_result(folder, result)
 
 
-def _default_model(options: dict[str, Any], out_prefix: str) -> str:
+def _default_model(init: Path | None, out: Path | None) -> str:
     """The single-view network when --model is left out. A run that exists goes on as what it is."""
     from gtbuild_models.engine.run_folder import open_model, started_settings
 
-    if options["init"]:
-        with open_model(options["init"], header_only=True) as start:
+    if init:
+        with open_model(init, header_only=True) as start:
             return str(start.header["settings"]["model"])
-    usual_folders = [Path(f"runs/{out_prefix}-{name}") for name in (DEFAULT_MODEL, PAPER_MODEL)]
-    for folder in [options["out"]] if options["out"] else usual_folders:
-        if "model" in started_settings(folder):
-            return str(started_settings(folder)["model"])
-    has_vgg_weights = options["backbone_weights"] not in (None, RANDOM_WEIGHTS) and not options["backbone"]
-    return PAPER_MODEL if options["recipe"] == "paper" or has_vgg_weights else DEFAULT_MODEL
+    started = started_settings(out) if out else {}
+    return str(started.get("model", DEFAULT_MODEL))
 
 
 def _plan_single_view(

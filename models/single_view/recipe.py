@@ -5,8 +5,7 @@ from typing import Any
 
 from gtbuild_models.engine.recipe import PLAIN_ADAM, STEPS_PER_WARMUP_STEP, Schedule, within
 
-DEFAULT_MODEL = "sizenet"
-PAPER_MODEL = "mbttbf-scfb"
+DEFAULT_MODEL = "mbttbf-scfb"
 
 
 @dataclass(frozen=True)
