@@ -12,7 +12,8 @@ demo: $(VENV)/installed
 	@echo "The pictures are in previews/"
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	@# One thread each, or the processes slow each other down. The third works while the Slurm tests wait.
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python benchmarks/interfaces.py
