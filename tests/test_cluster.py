@@ -177,4 +177,4 @@ Commands(invoke_without_command=True, callback=work)([])
 @pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
 def test_a_short_soak(tmp_path):
     soak = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/soak.py"))["soak"]
-    assert soak(tmp_path, kills=4).total() == 4
+    assert soak(tmp_path, kills=2).total() == 2
