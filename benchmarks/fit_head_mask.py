@@ -84,7 +84,7 @@ def examples(photo, plan, rng):
         return None
     tilt = rng.normal(0, TILT_RADIANS)
     rotation = np.array([[np.cos(tilt), np.sin(tilt)], [-np.sin(tilt), np.cos(tilt)]], np.float32)
-    colours, owned = segmenter.patches(heads, plan.grid.offsets_xy @ rotation)
+    colours, owned = segmenter.patches(segmenter.expected, heads, plan.grid.offsets_xy @ rotation)
 
     rows = segmenter.first_rows[heads]
     steps_xy = (photo.centres_xy[rows] - centres_xy[heads]) @ rotation.T

@@ -12,6 +12,7 @@ from gtbuild import GtbuildError, estimate_head_boxes, estimate_head_sizes, segm
 from gtbuild.scale import METHODS, outline_heads
 from gtbuild.scale.boxes import sizes_from_boxes
 from gtbuild.scale.neighbours import mean_neighbour_distance
+from gtbuild.scale.refinement import Boxes, refined
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 BOXED_PHOTOS = REPOSITORY.parent / "shared/data/head-boxes/check"
@@ -111,6 +112,14 @@ def test_outlines_and_boxes_follow_drawn_discs(method):
     assert (is_disc & (labels >= 0)).sum() / (is_disc | (labels >= 0)).sum() > 0.9
     true_boxes = np.hstack([centres - truth[:, None] / 2, centres + truth[:, None] / 2])
     assert (np.abs(boxes - true_boxes) / truth[:, None]).max() < 0.12
+
+
+def test_a_box_moves_towards_its_click_and_the_shape_of_the_photos_heads():
+    square = Boxes.from_corners(np.array([[10.0, 20, 30, 40]]))
+    x0, y0, x1, y1 = refined(square, np.array([[30.0, 30]]), photo_log_aspect=np.log(16)).corners()[0]
+    assert ((x0 + x1) / 2, (y0 + y1) / 2) == pytest.approx((21, 30))
+    assert (y1 - y0) / (x1 - x0) == pytest.approx(2)
+    assert (y1 - y0) * (x1 - x0) == pytest.approx(20.3**2)
 
 
 def test_rules_that_never_see_the_photo_give_no_outlines():
@@ -223,7 +232,7 @@ def test_boxes_on_boxed_photos(monkeypatch):
     monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
     from score_head_boxes import score
 
-    assert score(BOXED_PHOTOS, estimate_head_boxes) >= 0.755
+    assert score(BOXED_PHOTOS, estimate_head_boxes) >= 0.765
 
 
 def test_outlines_of_a_drawn_crowd(monkeypatch):

@@ -12,12 +12,13 @@ from gtbuild.points import move_inside
 from gtbuild.scale.colour_unary import colour_log_odds
 from gtbuild.scale.edge_cue import edge_scores
 from gtbuild.scale.energy import cut_segments
-from gtbuild.scale.expectation import Cue, batches, expect_heads, score_candidates
+from gtbuild.scale.expectation import Cue, Ellipses, batches, expect_heads, score_candidates
 from gtbuild.scale.fitted_cue import fitted_scores
 from gtbuild.scale.fitted_unary import fitted_log_odds
 from gtbuild.scale.neighbours import MIN_SIZE_PX, nearest_others
 from gtbuild.scale.patches import COARSE, FINE, PatchGrid, sample_patches
 from gtbuild.scale.pyramid import build_pyramid
+from gtbuild.scale.refinement import Boxes, refined, second_start
 from gtbuild.scale.rings import neighbour_gaps
 from gtbuild.scale.segments import InstanceMap, Segments, segment_boxes
 from gtbuild.scale.watershed import MIN_OWNERSHIP, ownership
@@ -72,38 +73,44 @@ class HeadSegmenter:
         """(N,) sizes in pixels, from the coarse cut."""
         sizes_px = self.expected.sizes_px.copy()
         large_heads = np.flatnonzero(sizes_px >= self.terms.min_cut_size_px)
-        for segments in self.segments(large_heads, COARSE):
-            boxes = segment_boxes(segments)
-            segment_sizes = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
+        for segments in self.segments(self.expected, large_heads, COARSE):
+            segment_sizes = Boxes.from_corners(segment_boxes(segments)).sizes_px
             sizes_px[segments.heads] *= (segment_sizes / segments.sizes_px) ** self.terms.segment_weight
         return np.maximum(sizes_px, MIN_SIZE_PX)[self.head_of_row]
 
     def boxes(self, instance_map: InstanceMap | None = None) -> np.ndarray:
-        """(N, 4) corners, from the fine cut. The segments are also painted into `instance_map`, if given."""
-        boxes = np.empty((len(self.points_xy), 4))
-        for segments in self.segments(np.arange(len(boxes)), FINE):
+        """(N, 4) corners, from two fine cuts. The second is also painted into `instance_map`, if given."""
+        all_heads = np.arange(len(self.points_xy))
+        first_corners = np.vstack(list(map(segment_boxes, self.segments(self.expected, all_heads, FINE))))
+        first = Boxes.from_corners(first_corners)
+        photo_log_aspect = first.log_aspects.mean()
+        boxes = np.empty_like(first_corners)
+        for segments in self.segments(second_start(self.expected, first, self.points_xy), all_heads, FINE):
             heads = segments.heads
-            boxes[heads] = self._around_clicks(segment_boxes(segments), self.points_xy[heads])
+            both = Boxes.from_corners((first_corners[heads] + segment_boxes(segments)) / 2)
+            corners = refined(both, self.points_xy[heads], photo_log_aspect).corners()
+            boxes[heads] = self._around_clicks(corners, self.points_xy[heads])
             if instance_map is not None:
                 instance_map.paint(segments, boxes[heads], self.first_rows[heads])
         if instance_map is not None:
             instance_map.mark_clicks(self.points_xy, self.first_rows)
         return boxes[self.head_of_row]
 
-    def segments(self, heads: np.ndarray, grid: PatchGrid) -> Iterator[Segments]:
-        """Cut out the heads with these (n,) indices, one batch at a time."""
+    def segments(self, start: Ellipses, heads: np.ndarray, grid: PatchGrid) -> Iterator[Segments]:
+        """Cut out the heads with these (n,) indices, one batch at a time. `start` holds all heads."""
         for batch in batches(heads, grid.heads_per_batch):
-            colours, owned = self.patches(batch, grid.offsets_xy)
+            colours, owned = self.patches(start, batch, grid.offsets_xy)
             allowed = owned > MIN_OWNERSHIP
             log_odds = self.terms.unary(colours, owned, grid)
             log_odds = np.where(allowed, log_odds, np.minimum(log_odds, BARRED_LOG_ODDS))
             masks = cut_segments(colours, log_odds, grid) & allowed
-            centres_xy, sizes_px = self.expected
-            yield Segments(grid, batch, centres_xy[batch], sizes_px[batch], masks, log_odds)
+            yield Segments(grid, batch, start.centres_xy[batch], start.sizes_px[batch], masks, log_odds)
 
-    def patches(self, heads: np.ndarray, offsets_xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def patches(
+        self, start: Ellipses, heads: np.ndarray, offsets_xy: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the heads' (pixels, 3, n) colours and (pixels, n) watershed ownership."""
-        centres_xy, sizes_px = self.expected
+        centres_xy, sizes_px = start
         own = (centres_xy[heads], sizes_px[heads])
         rivals = self.neighbours[heads, :RIVALS]
         colours = sample_patches(self.pyramid, *own, offsets_xy)
