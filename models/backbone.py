@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from gtbuild.errors import GtbuildError
+from gtbuild_models.depthwise import speed_up_depthwise_training
 from gtbuild_models.engine.recipe import AUTO, RANDOM_WEIGHTS
 from gtbuild_models.engine.weights import fetch_weights, load_exactly
 
@@ -54,6 +55,7 @@ class Backbone(nn.Module):
         self.mean_rgb = whole.pretrained_cfg["mean"]
         self.std_rgb = whole.pretrained_cfg["std"]
         self.timm_model = self._fold_batch_norms(self._cut_model())
+        speed_up_depthwise_training(self.timm_model)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         outputs = dict(zip(self._used_blocks, self.timm_model(images), strict=True))
