@@ -9,24 +9,13 @@ import helpers
 import numpy as np
 import openpyxl
 import pytest
-from test_training_support import Tiny, build_set, build_shards, cli, tiny_model, torch, train  # noqa: F401
+from test_training_support import TinyFinder, build_set, build_shards, cli, tiny_model, torch, train  # noqa: F401
 
 from gtbuild import open_shards
 from gtbuild_models.networks import NETWORKS
-from gtbuild_models.networks.sizenet import ProposalHead
 from gtbuild_models.scoring.prediction_file import read_predictions
 
 EXAMPLE = Path(__file__).parents[1] / "examples/train_own_network.py"
-
-
-class TinyFinder(Tiny):
-    def __init__(self):
-        super().__init__()
-        self.proposal_head = ProposalHead(8, self.stride)
-
-    def forward(self, images):
-        prediction = super().forward(images)
-        return prediction._replace(proposals=self.proposal_head(prediction.features))
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
-from test_training_support import Tiny, build_set, cli, tiny_model, torch, train  # noqa: F401
+from test_training_support import TinyFinder, build_set, cli, tiny_model, torch, train  # noqa: F401
 
 from gtbuild import GtbuildError
 from gtbuild_models import counter as counting
@@ -15,19 +15,8 @@ from gtbuild_models.engine.device import pick_device
 from gtbuild_models.heads import pick_heads
 from gtbuild_models.metrics import count_matches, localisation_scores, match_columns
 from gtbuild_models.networks import NETWORKS, create_network
-from gtbuild_models.networks.sizenet import ProposalHead
 from gtbuild_models.single_view.proposal_losses import proposal_losses
 from gtbuild_models.single_view.recipe import RECIPES, recipe_for
-
-
-class TinyLocator(Tiny):
-    def __init__(self):
-        super().__init__()
-        self.proposal_head = ProposalHead(8, self.stride)
-
-    def forward(self, images):
-        prediction = super().forward(images)
-        return prediction._replace(proposals=self.proposal_head(prediction.features))
 
 
 def proposals_of(cells, shape_hw=(8, 8)):
@@ -90,7 +79,7 @@ def test_heads_follow_the_count_and_the_mask():
 
 def test_tiles_give_the_heads_of_the_whole_picture(monkeypatch):
     torch.manual_seed(0)
-    counter = Counter(TinyLocator().eval(), pick_device("cpu", fp32=True), {})
+    counter = Counter(TinyFinder().eval(), pick_device("cpu", fp32=True), {})
     rgb = np.random.default_rng(0).integers(0, 256, (150, 270, 3), np.uint8)
     whole = counter.predict_rgb(rgb)
     monkeypatch.setattr(counting, "TILE_PX", 128)
@@ -133,7 +122,7 @@ def test_every_weight_learns(name):
 
 
 def test_evaluate_scores_the_heads(tmp_path, monkeypatch):
-    monkeypatch.setitem(NETWORKS, "tiny", TinyLocator)
+    monkeypatch.setitem(NETWORKS, "tiny", TinyFinder)
     shards = build_set(tmp_path, train=[5, 10, 20, 40], test=[60])
     assert " f1 " in train(shards, tmp_path / "run").stderr
     scores = json.loads(cli("evaluate", tmp_path / "run", "--data", shards, "--json").stdout)

@@ -15,6 +15,7 @@ from gtbuild_models.engine.checkpoint import migrate_key  # noqa: E402
 from gtbuild_models.engine.weights import fetch_weights, load_exactly  # noqa: E402
 from gtbuild_models.networks import NETWORKS  # noqa: E402
 from gtbuild_models.networks.layers import conv_relu  # noqa: E402
+from gtbuild_models.networks.sizenet import ProposalHead  # noqa: E402
 
 QUICK = {"backbone_weights": '"none"', "crop_px": 64, "batch_size": 4, "warmup_steps": 2, "validations": 2}
 
@@ -41,6 +42,16 @@ class Tiny(DensityNetwork):
 
     def forward(self, images):
         return self.prediction(self.layers((images - self.mean) / self.std))
+
+
+class TinyFinder(Tiny):
+    def __init__(self):
+        super().__init__()
+        self.proposal_head = ProposalHead(8, self.stride)
+
+    def forward(self, images):
+        prediction = super().forward(images)
+        return prediction._replace(proposals=self.proposal_head(prediction.features))
 
 
 @pytest.fixture(scope="module", autouse=True)

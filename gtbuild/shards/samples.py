@@ -63,7 +63,7 @@ class Sample(StoredPicture):
     @property
     def identity(self) -> PhotoIdentity:
         """What tells whether another sample shows the same photo."""
-        return PhotoIdentity.of(self._entry.facts)
+        return PhotoIdentity.of(self._entry.facts)._replace(sequence=self.sequence)
 
     @property
     def head_sizes(self) -> np.ndarray:

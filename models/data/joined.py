@@ -38,7 +38,7 @@ class JoinedShards(Shards):
         return (self[position] for position in range(len(self)))
 
     def copies(self) -> list[list[int]]:
-        return find_copies([sample.identity._replace(sequence=sample.sequence) for sample in self])
+        return find_copies([sample.identity for sample in self])
 
 
 def name_prefix(shards: Shards) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gtbuild.images import encode
+from gtbuild.npy import npy_bytes
 from gtbuild_models.counter import CrowdMap
 from gtbuild_models.engine.reporting import csv_bytes
 from gtbuild_models.multiview.network import SceneCount
@@ -14,7 +15,6 @@ from gtbuild_models.single_view.predict import (
     TABLES,
     WEIGHT_MAP_SUFFIX,
     WEIGHTS_SUFFIX,
-    npy_bytes,
 )
 
 SCENE = "scene"

@@ -1,6 +1,5 @@
 """What counting photos and videos shares: finding the inputs, the request, and the output folder."""
 
-import io
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -116,9 +115,3 @@ def _looks_like_output(path: Path) -> bool:
 def heads_per_pixel(crowd: CrowdMap, original_hw: tuple[int, int]) -> np.ndarray:
     """A map with about as many cells as the network's, in heads per pixel of the original picture."""
     return crowd.resized(crowd.cells.shape) * (crowd.cells.size / (original_hw[0] * original_hw[1]))
-
-
-def npy_bytes(array: np.ndarray) -> bytes:
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()

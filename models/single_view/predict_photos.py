@@ -8,6 +8,7 @@ from pathlib import Path
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild.files import OutputFolder, spreadsheet_text
 from gtbuild.images import encode, load_photo, read_shape
+from gtbuild.npy import npy_bytes
 from gtbuild_models.counter import CrowdMap
 from gtbuild_models.engine.reporting import csv_bytes
 from gtbuild_models.pictures import head_picture, heat_map
@@ -20,7 +21,6 @@ from gtbuild_models.single_view.predict import (
     TABLES,
     Request,
     heads_per_pixel,
-    npy_bytes,
 )
 
 

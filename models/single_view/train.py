@@ -150,9 +150,10 @@ class SingleViewTraining(TrainingRequest):
             trainer = Trainer(task, recipe, self.device, folder, header, self.processes, data_name)
             task.fitted_steps = lambda: trainer.schedule.steps
             self._announce(split, trainer)
-            baselines = baseline_errors(split, self.start)
+            # Before training, so that this counts towards --max-minutes.
+            baselines = baseline_errors(split, self.start) if self.processes.is_rank_zero else {}
             result = trainer.fit(limits, self.reporter)
-        if result["validation"]:
+        if result["validation"] and baselines:
             self.reporter.say(describe_comparison(result["validation"]["mae"], baselines))
         return result
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gtbuild.density import density_map
-from gtbuild.reports.export.layout import ExportedPhoto, PhotoLayout, npy_bytes
+from gtbuild.npy import npy_bytes
+from gtbuild.reports.export.layout import ExportedPhoto, PhotoLayout
 from gtbuild.reports.export.names import csrnet_stem, p2pnet_stem, plain_stem
 from gtbuild.scale.neighbours import mean_neighbour_distance
 from gtbuild.shards.writer import DeflatedMaps, close_to_bytes, memory_file

@@ -9,7 +9,8 @@ import numpy as np
 
 from gtbuild.errors import GtbuildError
 from gtbuild.manifest import SPLITS
-from gtbuild.reports.export.layout import ExportedPhoto, PhotoLayout, npy_bytes
+from gtbuild.npy import npy_bytes
+from gtbuild.reports.export.layout import ExportedPhoto, PhotoLayout
 from gtbuild.scale import MRF_METHODS, estimate_head_boxes, outline_heads, segment_heads
 from gtbuild.shards.samples import Sample
 from gtbuild.shards.schema import Json

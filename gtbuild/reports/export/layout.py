@@ -1,6 +1,5 @@
 """What every layout for single photos has in common."""
 
-import io
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -95,9 +94,3 @@ def shape_for_crop(sample: Sample, crop_size: int) -> tuple[int, int]:
             f"{sample.name}: would grow past the limit of {MAX_PIXELS:,} pixels; lower --crop-size"
         )
     return round(height * zoom), round(width * zoom)
-
-
-def npy_bytes(table: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, table.astype(np.float32))
-    return buffer.getvalue()
