@@ -12,7 +12,13 @@ from gtbuild_models.engine.device import pick_device
 from gtbuild_models.engine.optimizer import Optimizer
 from gtbuild_models.networks import NETWORKS, create_network
 from gtbuild_models.networks.mbttbf_blocks import Features, Scfb
-from gtbuild_models.single_view.losses import LOSSES, density_losses, in_network_units, pyramid_loss
+from gtbuild_models.single_view.losses import (
+    LOSSES,
+    crop_weights,
+    density_losses,
+    in_network_units,
+    pyramid_loss,
+)
 from gtbuild_models.single_view.recipe import SingleViewRecipe
 from gtbuild_models.task import StepResult
 
@@ -113,6 +119,31 @@ def test_true_maps_lose_nothing(loss):
         16 * bands.sum(dim=1, keepdim=True), [BandPrediction(coarse, frozenset({2, 3}))], None
     )
     assert density_losses(prediction, bands, 4, SingleViewRecipe(loss=loss))["loss"] < 1e-4
+
+
+@pytest.mark.parametrize("sparse_power", [0, 1])
+def test_the_poisson_loss_is_least_at_the_mean_count_of_a_doubtful_head(sparse_power):
+    bands = torch.zeros(4, 4, 16, 16)
+    bands[0, 0] = 1 / 16**2  # One crop in four has a head.
+
+    def best_count(loss):
+        recipe = SingleViewRecipe(loss=loss, sparse_power=sparse_power)
+        count = torch.tensor(0.5, requires_grad=True)
+        for _ in range(100):
+            prediction = Prediction((count / 16).expand(4, 1, 16, 16), [], None)
+            (gradient,) = torch.autograd.grad(density_losses(prediction, bands, 4, recipe)["loss"], count)
+            count.data -= 0.005 * gradient.sign()
+        return count.item()
+
+    assert best_count("poisson") == pytest.approx(0.25, abs=0.01)
+    assert best_count("pyramid") < 0.2
+
+
+def test_thin_crops_weigh_more_only_on_request():
+    density = torch.tensor([0.03, 0.18, 0.78]).view(3, 1, 1, 1).requires_grad_()
+    assert crop_weights(density, 0).flatten().tolist() == [1, 1, 1]
+    assert crop_weights(density, 0.5).flatten().tolist() == pytest.approx([2, 1, 0.5])
+    assert not crop_weights(density, 0.5).requires_grad
 
 
 def test_the_pyramid_loss_prefers_a_head_nearby_to_one_far_off():

@@ -1,9 +1,9 @@
-"""Build the four sets of shards that the ready model is trained on. docs/pretrained.md has the whole recipe.
+"""Build the sets of shards that the ready model is trained on. docs/pretrained.md has the whole recipe.
 
     python benchmarks/pretrained/build_data.py DATA OUT
 
 DATA holds ShanghaiTech/part_A_final, ShanghaiTech/part_B and head-boxes/fit. OUT gets the shards
-`a`, `b`, `boxes` and `nobody`, and `held-out-b`, which is only for scoring.
+`a`, `b`, `boxes`, `heads` and `nobody`, and `held-out-b`, which is only for scoring.
 """
 
 import csv
@@ -20,6 +20,8 @@ import gtbuild
 
 B_TRAINING_PHOTOS = 400
 HELD_OUT_B = range(5, B_TRAINING_PHOTOS + 1, 5)
+# Photos with face boxes leave out the people who face away, so the second stage does without them.
+BOXED_SETS = {"boxes": ("heads", "faces"), "heads": ("heads",)}
 # scikit-image's sample photos that show no person. The second list is only for scoring.
 NOBODY = (
     *("cell", "checkerboard", "chelsea", "clock", "coins", "colorwheel", "grass", "gravel"),
@@ -94,12 +96,12 @@ def write_nobody(folder: Path, pictures: list[np.ndarray]) -> None:
     (folder / "heads.csv").write_text("\n".join(rows))
 
 
-def write_boxes(source: Path, target: Path) -> None:
-    """The boxes of heads and of faces, as one class."""
+def write_boxes(source: Path, target: Path, kinds: tuple[str, ...]) -> None:
+    """The boxes of these kinds, as one class."""
     with source.open(newline="") as boxes, target.open("w", newline="") as out:
         writer = csv.DictWriter(out, ["image", "x0", "y0", "x1", "y1"], extrasaction="ignore")
         writer.writeheader()
-        writer.writerows(csv.DictReader(boxes))
+        writer.writerows(row for row in csv.DictReader(boxes) if row["kind"] in kinds)
 
 
 def excluding(numbers: list[int]) -> list[str]:
@@ -113,9 +115,10 @@ def main(data: Path, out: Path) -> None:
     scale_maps("shanghaiB", part_b, out / "b", *excluding(list(HELD_OUT_B)))
     scale_maps("shanghaiB", part_b, out / "held-out-b", *excluding(trained_b))
 
-    write_boxes(data / "head-boxes/fit/boxes.csv", out / "boxes.csv")
-    own_data = ["--test-share", "0", "--labels", str(out / "boxes.csv"), "--boxes", "heads"]
-    scale_maps("custom", data / "head-boxes/fit", out / "boxes", *own_data)
+    for name, kinds in BOXED_SETS.items():
+        write_boxes(data / "head-boxes/fit/boxes.csv", out / f"{name}.csv", kinds)
+        own_data = ["--test-share", "0", "--labels", str(out / f"{name}.csv"), "--boxes", "heads"]
+        scale_maps("custom", data / "head-boxes/fit", out / name, *own_data, "--unlabelled", "skip")
 
     random = np.random.default_rng(0)
     pictures = [*sample_photo_parts(random), *flat_and_noisy_frames(random)]

@@ -45,7 +45,7 @@ class BaseRecipe:
     backbone: str = AUTO
     backbone_weights: str = AUTO
     frozen_blocks: int = within(2, 0, 5)
-    loss: str = one_of("pyramid", "euclidean")
+    loss: str = one_of("pyramid", "poisson", "euclidean")
     # Crops
     batch_size: int = within(8, 1)
     crop_px: int = within(128, 64, 4096, multiple_of=32)

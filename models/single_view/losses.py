@@ -3,6 +3,9 @@
 A new loss is a function here, a line in `LOSSES`, and its name in `BaseRecipe.loss`.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -11,6 +14,9 @@ from gtbuild_models.density_network import UNIT_AREA_PX, Prediction
 from gtbuild_models.single_view.recipe import SingleViewRecipe
 
 COUNTING_CELL_PX = 32
+WIDE_COUNTING_CELL_PX = 128
+_USUAL_DENSITY = 0.2  # A crop of about this density has the weight 1.
+_THIN_DENSITY = 0.02  # All crops that are much emptier than this weigh the same.
 _DENSITY_FLOOR = 1e-3  # It keeps the logarithm finite on empty cells.
 
 
@@ -18,7 +24,9 @@ def euclidean_loss(density: Tensor, target: Tensor, _cell_px: int) -> Tensor:
     return F.mse_loss(density, target)
 
 
-def pyramid_loss(density: Tensor, target: Tensor, cell_px: int) -> Tensor:
+def pyramid_loss(
+    density: Tensor, target: Tensor, cell_px: int, counting_cell_px: int = COUNTING_CELL_PX
+) -> Tensor:
     """The mean error over ever coarser grids, each with cells of twice the side.
 
     Small cells hold a fraction of a head. There an absolute error is least for an empty map, so they
@@ -26,7 +34,7 @@ def pyramid_loss(density: Tensor, target: Tensor, cell_px: int) -> Tensor:
     """
     errors = []
     while True:
-        error_of = F.l1_loss if cell_px >= COUNTING_CELL_PX else _poisson_deviance
+        error_of = F.l1_loss if cell_px >= counting_cell_px else _poisson_deviance
         errors.append(error_of(density, target))
         if density.shape[-1] % 2:
             return torch.stack(errors).mean()
@@ -40,12 +48,26 @@ def _poisson_deviance(density: Tensor, target: Tensor) -> Tensor:
     return (density - target + (target + _DENSITY_FLOOR) * ratio.log()).mean()
 
 
-LOSSES = {"euclidean": euclidean_loss, "pyramid": pyramid_loss}
+LOSSES: dict[str, Callable[[Tensor, Tensor, int], Tensor]] = {
+    "euclidean": euclidean_loss,
+    "pyramid": pyramid_loss,
+    # Where heads are large and few, even cells of 64 px mostly hold a fraction of one.
+    "poisson": partial(pyramid_loss, counting_cell_px=WIDE_COUNTING_CELL_PX),
+}
 
 
 def in_network_units(bands: Tensor, stride: int) -> Tensor:
     """The sum of (B, n, h, w) maps of heads per cell, as (B, 1, h, w) in the networks' unit."""
     return bands.sum(dim=1, keepdim=True) * (UNIT_AREA_PX / stride**2)
+
+
+def crop_weights(density: Tensor, sparse_power: float) -> Tensor:
+    """(B, 1, 1, 1): more for crops with few heads, which would otherwise hardly matter beside dense ones.
+
+    The weights follow the prediction. Weights that fell with the labelled count would favour low counts.
+    """
+    mean_density = density.detach().mean(dim=(1, 2, 3), keepdim=True)
+    return (_USUAL_DENSITY / (mean_density + _THIN_DENSITY)) ** sparse_power
 
 
 def density_losses(
@@ -56,7 +78,8 @@ def density_losses(
     `bands` is (B, 4, h, w) heads per cell of `stride` pixels.
     """
     loss_of = LOSSES[recipe.loss]
-    final = loss_of(prediction.density, in_network_units(bands, stride), stride)
+    weights = crop_weights(prediction.density, recipe.sparse_power)
+    final = loss_of(weights * prediction.density, weights * in_network_units(bands, stride), stride)
     if not prediction.branches:
         return {"loss": final}
     branch_losses = []

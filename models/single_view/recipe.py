@@ -15,6 +15,7 @@ class SingleViewRecipe(Schedule):
     noise_std: float = within(2.0, 0, 20)
     crowd_power: float = within(0.25, 0, 1)
     grey_share: float = within(0.0, 0, 1)
+    sparse_power: float = within(0.0, 0, 1)
     band_weight: float = 0.3
     point_weight: float = 0.25
     size_weight: float = 0.2
