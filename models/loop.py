@@ -202,6 +202,8 @@ class Trainer:
         if not self.processes.is_rank_zero:
             return
         header: dict[str, Any] = self._full_header() | {"step": self.step, "validation": {}} | chosen.header
+        if self.step < self.schedule.steps:
+            header[run_folder.STOPPED_AT] = self.step
         weights = chosen.groups["model"] or self.average.state_dict()
         save_checkpoint(self.run / run_folder.MODEL, Checkpoint(header, {"model": weights}))
         if "settings" in header:  # A time budget may have changed them.

@@ -78,6 +78,18 @@ def test_seeds_share_a_row_with_the_scores_of_evaluate(shards, runs):
     assert long["flops"] == 2 * weights * 16 * 16  # The photo is padded to 64 x 64.
 
 
+def test_a_stopped_run_is_no_seed_of_a_finished_one_until_it_has_gone_on(shards, runs, tmp_path):
+    def seeds_by_row():
+        return [
+            row["seeds"] for row in printed("compare", runs[0], tmp_path / "run", "--data", shards)["rows"]
+        ]
+
+    train(shards, tmp_path / "run", "--seed", 1, "--max-steps", 1, steps=2)
+    assert seeds_by_row() == [[0], [1]]
+    train(shards, tmp_path / "run", "--seed", 1, steps=2)
+    assert seeds_by_row() == [[0, 1]]
+
+
 def test_a_copy_is_no_second_seed(shards, runs, tmp_path):
     copy = shutil.copy(runs[0] / "model.safetensors", tmp_path / "copy.safetensors")
     _, row = printed("compare", runs[0], copy, "--data", shards)["rows"]

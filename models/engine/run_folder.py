@@ -22,6 +22,7 @@ LOG = "log.csv"
 CURVES = "curves.png"
 FILES = (MODEL, STATE, LOG, CURVES, SETTINGS)
 FITTED_STEPS = "fitted_steps"  # In the settings: the length that a time budget gave the schedule.
+STOPPED_AT = "stopped_at"  # In the header of a model whose run has not reached the end of its schedule.
 PRETRAINED = "pretrained"  # The name of the run that comes with the package.
 PRETRAINED_FILE = Path(__file__).parents[1] / "pretrained.safetensors"
 

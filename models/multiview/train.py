@@ -56,16 +56,19 @@ class MultiViewTraining(TrainingRequest):
                 f"validation frames; counter {settings['counter']}, homographies by {recipe.homography}"
             )
             steps: dict[str, int] = {}
+            header: dict[str, Any] = {"settings": settings, "steps": steps}
             for stage, task in self._stages(network, setup, cache).items():
                 builds_on = dict(steps) if stage in ("fusion", "joint") else {}
                 result = self._train(task, out / stage, settings | {"stage": stage, "after": builds_on})
                 steps[stage] = result["trained_steps"]
+                if steps[stage] < result["steps"]:
+                    header[run_folder.STOPPED_AT] = steps
                 yield out / stage, result
             if "joint" in steps:  # It has changed the networks whose maps are cached.
                 cache = MapCache(network, self.device)
             if self.processes.is_rank_zero:
                 constant = _fit_constant(setup, steps["fusion"], cache)
-                self._save(out, network, split, {"settings": settings, "steps": steps, "constant": constant})
+                self._save(out, network, split, header | {"constant": constant})
 
     def _settings(self, recipe: MultiViewRecipe, split: FrameSplit) -> dict[str, Any]:
         """All that must stay the same for a run to go on."""

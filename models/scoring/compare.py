@@ -14,7 +14,7 @@ from gtbuild.errors import GtbuildError, some_of
 from gtbuild.manifest import SCALE_MAPS
 from gtbuild.readers.custom.photos import common_length
 from gtbuild.shards.reader import Shards
-from gtbuild_models.engine.run_folder import FITTED_STEPS, model_files, open_model
+from gtbuild_models.engine.run_folder import FITTED_STEPS, STOPPED_AT, model_files, open_model
 from gtbuild_models.evaluation import LISTS, Evaluation, ScoringRequest, unit_of
 from gtbuild_models.metrics import Row, column, summarise
 from gtbuild_models.scoring.bootstrap import POWERS, independent_units, paired_difference
@@ -78,6 +78,7 @@ def _settings_and_seed(run: Path) -> tuple[dict[str, Any], int]:
         settings = dict(model.header["settings"])
         settings["recipe"] = dict(settings["recipe"])
         settings.pop(FITTED_STEPS, None)  # One time budget gives each run a slightly different length.
+        settings[STOPPED_AT] = model.header.get(STOPPED_AT)  # A stopped run is no seed of a finished one.
         return settings, settings["recipe"].pop("seed")
 
 
