@@ -85,7 +85,7 @@ class Trainer:
         return chosen.header | {"trained_steps": self.step, "steps": self.schedule.steps}
 
     def _train(self, limits: Limits, reporter: Reporter, log: RunLog) -> None:
-        fits_schedule = limits.fits_schedule and self.step == 0
+        fits_schedule = limits.fits_schedule and limits.max_minutes is not None and self.step == 0
         batches = self.task.batches(self.step)
         recent: list[dict[str, Tensor]] = []
         saved_s = time.monotonic()
@@ -186,7 +186,9 @@ class Trainer:
             listed = ", ".join(f"{name} {value:.2f}" for name, value in scores.items())
             reporter.say(f"step {self.step}: validation {listed}")
             criterion = self.task.criterion
-            if self.best.header and not scores[criterion] < self.best.header["validation"][criterion]:
+            # A schedule of one validation keeps its last weights, even if a time budget added an early one.
+            has_rival = self.best.header and self.schedule.validations > 1
+            if has_rival and not scores[criterion] < self.best.header["validation"][criterion]:
                 return self.best
         weights = {name: tensor.to("cpu", copy=True) for name, tensor in self.average.state_dict().items()}
         return Checkpoint({"step": self.step, "validation": scores}, {"model": weights})

@@ -339,6 +339,15 @@ def test_a_new_run_fits_its_schedule_to_the_time(shards, run, clock, validations
     assert json.loads((run / "settings.json").read_text())["fitted_steps"] == steps == state_step(run)
 
 
+def test_one_validation_keeps_the_last_weights_though_the_clock_asked_for_another(
+    shards, run, clock, monkeypatch
+):
+    monkeypatch.setattr(CountingTask, "validate", lambda *_: {"mae": 1.0, "game1": clock.seconds})
+    result = train(shards, run, "--max-minutes", 0.5, steps=0, warmup_steps=100, validations=1)
+    assert "step 15: validation" in result.stderr
+    assert "trained 30 of 30 steps; the model is that of step 30" in result.stdout
+
+
 def test_a_time_limit_is_not_passed_by_validating_twice(shards, run, clock):
     train(shards, run, "--max-minutes", 0.2, steps=40, validations=4)
     assert (state_step(run), clock.validations) == (10, 1)
