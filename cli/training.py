@@ -63,7 +63,7 @@ def main() -> None:
     type=str.lower,
     help="A timm model, such as convnext_tiny.fb_in22k. Multi-view: also a whole single-view model.",
 )
-@click.option("--init", type=RUN, metavar="RUN", help="Fine-tune this run's model, or `pretrained`.")
+@click.option("--init", type=RUN, metavar="RUN", help="Fine-tune this run's counter, or `pretrained`.")
 @click.option("--counter", type=RUN, metavar="RUN", help="Multi-view: take this run's counter, frozen.")
 @click.option(
     "--variant",
@@ -176,29 +176,32 @@ def _plan_single_view(
 
 def _plan_multi_view(model: str, options: dict[str, Any]) -> tuple[Callable[..., Any], bool]:
     from gtbuild_models.multiview import recipe as recipes
-    from gtbuild_models.multiview.frozen import FrozenCounter
+    from gtbuild_models.multiview.given_counter import GivenCounter
     from gtbuild_models.multiview.train import MultiViewTraining
 
     if model not in MULTI_VIEW_MODELS:
         choices = " or ".join(MULTI_VIEW_MODELS)
         raise GtbuildError(f"Multi-view shards train {choices}, not {model!r}. Change --model.")
-    unfit = {
-        "--fold": options["fold"],
-        "--official-split": options["official_split"],
-        "--init": options["init"],
-    }
+    unfit = {"--fold": options["fold"], "--official-split": options["official_split"]}
     refuse_options("multi-view shards", unfit)
-    frozen = None
+    given = None
     if options["counter"]:
-        unfit = {"--backbone": options["backbone"], f"--model {model}": model == recipes.WEAK}
+        unfit = {
+            "--backbone": options["backbone"],
+            "--init": options["init"],
+            f"--model {model}": model == recipes.WEAK,
+        }
         refuse_options("a frozen --counter", unfit)
-        frozen = FrozenCounter.load(options["counter"])
+        given = GivenCounter.load(options["counter"], frozen=True)
+    elif options["init"]:
+        refuse_options("the counter that --init gives", {"--backbone": options["backbone"]})
+        given = GivenCounter.load(options["init"], frozen=False)
     changes = {name: options[name] for name in ("seed", "backbone", "backbone_weights", "variant")}
     lengths = {f"{stage}_steps": options["steps"] for stage in recipes.STAGES}
-    preset = recipes.RECIPES[model][options["recipe"]]
+    preset = recipes.recipe_for(model, options["recipe"], fine_tuning=bool(options["init"]))
     recipe = preset.changed(options["config"], **changes, **lengths)
     usual_lengths = all(getattr(recipe, name) == getattr(preset, name) for name in lengths)
-    return partial(MultiViewTraining, recipe=recipe, frozen=frozen), usual_lengths
+    return partial(MultiViewTraining, recipe=recipe, given=given), usual_lengths
 
 
 def _print_result(folder: Path, result: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ import pytest
 import slurm_cluster
 from PIL import Image
 from scene_support import MANIFEST, build_scene, train_scene, train_words
-from test_training_support import build_set, cli, released_layout, tiny_model, torch, train  # noqa: F401
+from test_training_support import TinyFinder, build_set, cli, released_layout, tiny_model, torch, train  # noqa: F401
 
 import gtbuild
 from gtbuild.shards.frames import Frame, View
@@ -32,6 +32,7 @@ from gtbuild_models.multiview.network import SceneNetwork
 from gtbuild_models.multiview.recipe import MultiViewRecipe
 from gtbuild_models.multiview.scene_counter import SceneCounter
 from gtbuild_models.multiview.stage import StageSetup
+from gtbuild_models.networks import NETWORKS
 from gtbuild_models.networks.light_counter import LightCounter
 
 HOME = Path(__file__).parents[1]
@@ -232,6 +233,19 @@ def test_a_frozen_counter_counts_as_it_did(trained, shards, photos, tmp_path):
     assert (
         "counter was 'tiny'" in train_scene(shards, tmp_path / "run", "--counter", trained, fails=True).stderr
     )
+
+
+@pytest.mark.parametrize("model", ["wscf-mvcc", "wscf-mvcc-s"])
+def test_init_fine_tunes_a_counter_and_leaves_its_head_finder(shards, tmp_path, monkeypatch, model):
+    monkeypatch.setitem(NETWORKS, "finder", TinyFinder)
+    train(build_set(tmp_path, train=[3, 4]), start := tmp_path / "single", "--model", "finder")
+    train_scene(shards, run := tmp_path / "run", "--init", start, "--model", model)
+    after = weights_of(run, "counter.")
+    moved = {key: (after[f"counter.{key}"] - old).abs().max() for key, old in weights_of(start).items()}
+    assert moved["head.weight"] > 0 and max(moved.values()) < 0.01
+    assert moved["proposal_head.weight"] == 0
+    assert load_checkpoint(run / "model.safetensors").header["photos_of_counter"]
+    assert "init" in train_scene(shards, run, "--model", model, fails=True).stderr
 
 
 @pytest.mark.parametrize("variant", ["base", "base+dist"])

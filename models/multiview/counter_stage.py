@@ -11,6 +11,7 @@ from gtbuild.shards.frames import View
 from gtbuild_models.data.crops import picture_of
 from gtbuild_models.data.loading import prefetched
 from gtbuild_models.density_network import DensityNetwork
+from gtbuild_models.engine.device import Device
 from gtbuild_models.metrics import Row, game, validation_scores
 from gtbuild_models.multiview.counter_batches import (
     CountBatch,
@@ -22,7 +23,7 @@ from gtbuild_models.multiview.counter_batches import (
 from gtbuild_models.multiview.network import count_within
 from gtbuild_models.multiview.stage import StageSetup
 from gtbuild_models.multiview.views import STRIDE, region_cells
-from gtbuild_models.padding import padded
+from gtbuild_models.padding import SIDE_MULTIPLE_PX, padded
 from gtbuild_models.single_view.losses import LOSSES, in_network_units
 from gtbuild_models.task import StepResult
 
@@ -43,6 +44,17 @@ def ranking_loss(nested_counts: Tensor) -> Tensor:
     return excess.triu(1).relu().sum(dim=(1, 2)).mean()
 
 
+def _freeze_side_outputs(network: DensityNetwork, device: Device) -> None:
+    """Only the density has a loss here. Under torchrun, weights that get no gradient would stop the run."""
+    pixels = torch.zeros(1, SIDE_MULTIPLE_PX, SIDE_MULTIPLE_PX, 3, dtype=torch.uint8)
+    trained = [weights for weights in network.parameters() if weights.requires_grad]
+    count = network(device.images(pixels)).density.sum()
+    for weights, gradient in zip(
+        trained, torch.autograd.grad(count, trained, allow_unused=True), strict=True
+    ):
+        weights.requires_grad_(gradient is not None)
+
+
 @dataclass
 class CounterStage:
     network: DensityNetwork
@@ -52,6 +64,7 @@ class CounterStage:
     def __post_init__(self) -> None:
         # Errors of opposite sign cancel in a view's count, so on a few dozen frames MAE is mostly luck.
         self.criterion = "mae" if self.weak else "game2"
+        _freeze_side_outputs(self.network, self.setup.device)
 
     def batches(self, first_step: int) -> Iterator[object]:
         make = count_batch if self.weak else density_batch

@@ -90,7 +90,7 @@ def _role_of(frame: Frame, held_out: dict[str, str]) -> str:
 
 
 def _seen_in_training(counter: SceneCounter, frames: Subset[Frame], split: str) -> list[str]:
-    """Name the frames that the run or its frozen counter learned from, under any name."""
+    """Name the frames that the run or its given counter learned from, under any name."""
     learned = learned_samples(counter.header, split)
     fingerprints = {*learned.values(), *counter.header["seen_by_counter"]}
     photos = [

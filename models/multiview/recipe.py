@@ -1,6 +1,7 @@
 """The settings that decide what a multi-view run learns. docs/wscf-mvcc.md explains each."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from gtbuild.errors import GtbuildError
 from gtbuild_models.engine.recipe import AUTO, PLAIN_ADAM, BaseRecipe, Schedule, one_of, within
@@ -95,3 +96,14 @@ RECIPES = {
         "paper": replace(_PAPER, backbone="cltr", batch_size=1),
     },
 }
+# A counter that already knows crowds needs few steps, and gentle ones.
+_FINE_TUNING: dict[str, dict[str, Any]] = {
+    FULL: {"counter_steps": 600, "counter_lr_factor": 0.5},
+    WEAK: {"counter_steps": 200, "counter_lr_factor": 0.1},
+}
+
+
+def recipe_for(model: str, name: str, fine_tuning: bool = False) -> MultiViewRecipe:
+    """The recipe that `--recipe NAME` stands for."""
+    changes = _FINE_TUNING[model] if fine_tuning and name == "default" else {}
+    return replace(RECIPES[model][name], **changes)

@@ -18,8 +18,8 @@ from gtbuild_models.loop import Trainer
 from gtbuild_models.metrics import best_factor
 from gtbuild_models.multiview.cameras import KnownCameras
 from gtbuild_models.multiview.counter_stage import CounterStage
-from gtbuild_models.multiview.frozen import FrozenCounter
 from gtbuild_models.multiview.fusion_stage import FusionStage, JointStage
+from gtbuild_models.multiview.given_counter import GivenCounter
 from gtbuild_models.multiview.homography_stage import HomographyStage
 from gtbuild_models.multiview.network import MapCache, SceneNetwork
 from gtbuild_models.multiview.recipe import DEFAULT_COUNTER, WEAK, MultiViewRecipe
@@ -35,7 +35,7 @@ MAX_FITTED_FRAMES = 500
 @dataclass
 class MultiViewTraining(TrainingRequest):
     recipe: MultiViewRecipe
-    frozen: FrozenCounter | None = None
+    given: GivenCounter | None = None
 
     def run(self, out: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
         """Yields each stage's folder and its model's scores."""
@@ -44,8 +44,8 @@ class MultiViewTraining(TrainingRequest):
         split = choose_frames(self.shards, recipe.val_share)
         if recipe.homography == AUTO:
             recipe = replace(recipe, homography="rays" if split.fixed_rig else "matches")
-        if self.frozen:
-            recipe = replace(recipe, nearness_power=min(recipe.nearness_power, self.frozen.nearness_power))
+        if self.given:
+            recipe = replace(recipe, nearness_power=min(recipe.nearness_power, self.given.nearness_power))
         setup = StageSetup(split, recipe, self.device, self.workers, self.processes)
         settings = self._settings(recipe, split)
         network = self._first_network(settings, out)
@@ -72,8 +72,8 @@ class MultiViewTraining(TrainingRequest):
 
     def _settings(self, recipe: MultiViewRecipe, split: FrameSplit) -> dict[str, Any]:
         """All that must stay the same for a run to go on."""
-        if self.frozen:
-            counter = {"counter": self.frozen.name, "counter_backbone": self.frozen.backbone}
+        if self.given:
+            counter = {"counter": self.given.name, "counter_backbone": self.given.backbone}
         elif recipe.backbone in NETWORKS:
             counter = {"counter": recipe.backbone, "counter_backbone": AUTO}
         else:  # The name of a timm model, which gets the default counter's decoder.
@@ -83,23 +83,26 @@ class MultiViewTraining(TrainingRequest):
             "kind": self.shards.kind,
             "model": self.model,
             **counter,
-            "frozen_counter": self.frozen and self.frozen.digest(),
+            "frozen_counter": self.given.digest() if self.given and self.given.frozen else None,
+            "init": self.given.digest() if self.given and not self.given.frozen else None,
             "recipe": asdict(recipe),
             "shards": self.shards.settings,
             "data_digest": digest(checksums),
         }
 
     def _first_network(self, settings: dict[str, Any], out: Path) -> SceneNetwork:
-        """The network with its pretrained and frozen weights."""
+        """The network with its pretrained and given weights."""
         recipe = self.recipe
         network = SceneNetwork(settings)
         sources = {"homography": recipe.homography_weights, "counter": recipe.backbone_weights}
         same_backbone = network.counter.backbone.name == network.homography.backbone.name
-        fits_homography = self.frozen or same_backbone or recipe.backbone_weights == RANDOM_WEIGHTS
+        fits_homography = self.given or same_backbone or recipe.backbone_weights == RANDOM_WEIGHTS
         if recipe.homography_weights == AUTO and fits_homography:
             sources["homography"] = recipe.backbone_weights
-        if self.frozen:
-            load_exactly(network.counter.requires_grad_(False), self.frozen.weights(), self.frozen.path)
+        if self.given:
+            load_exactly(network.counter, self.given.weights(), self.given.path)
+            network.counter.requires_grad_(not self.given.frozen)
+            network.counter.backbone.freeze(recipe.frozen_blocks)
             del sources["counter"]
         for stage, source in sources.items():
             resuming = (out / stage / run_folder.STATE).exists()
@@ -109,7 +112,7 @@ class MultiViewTraining(TrainingRequest):
 
     def _stages(self, network: SceneNetwork, setup: StageSetup, cache: MapCache) -> dict[str, Task]:
         stages: dict[str, Task] = {"homography": HomographyStage(network.homography, setup)}
-        if not self.frozen:
+        if not (self.given and self.given.frozen):
             stages["counter"] = CounterStage(network.counter, setup, weak=self.model == WEAK)
         weighted = [(task, getattr(self.recipe, f"{name}_weight")) for name, task in stages.items()]
         stages["fusion"] = FusionStage(network, setup, cache)
@@ -149,10 +152,10 @@ class MultiViewTraining(TrainingRequest):
             "samples": samples,
             "seen_by_counter": [],
         }
-        if self.frozen:
-            validated_elsewhere = self.frozen.validated_on - set(samples["val"].values())
-            header["seen_by_counter"] = sorted(self.frozen.trained_on | validated_elsewhere)
-            header["photos_of_counter"] = self.frozen.photos
+        if self.given:
+            validated_elsewhere = self.given.validated_on - set(samples["val"].values())
+            header["seen_by_counter"] = sorted(self.given.trained_on | validated_elsewhere)
+            header["photos_of_counter"] = self.given.photos
         groups = {"model": network.state_dict(), "cameras": cameras.tensors}
         save_checkpoint(out / run_folder.MODEL, Checkpoint(header, groups))
 

@@ -1,4 +1,4 @@
-"""An existing run's single-view counter, taken as it is."""
+"""An existing run's single-view counter, to take as it is (`--counter`) or to fine-tune (`--init`)."""
 
 import math
 from collections.abc import Sequence, Set
@@ -18,8 +18,9 @@ from gtbuild_models.engine.weights import under_prefix
 
 
 @dataclass(frozen=True)
-class FrozenCounter:
+class GivenCounter:
     path: Path
+    frozen: bool
     prefix: str  # Of the counter's keys among the model's.
     name: str
     backbone: str
@@ -30,14 +31,16 @@ class FrozenCounter:
     nearness_power: float = math.inf
 
     @classmethod
-    def load(cls, run: Path) -> "FrozenCounter":
+    def load(cls, run: Path, frozen: bool) -> "GivenCounter":
         with open_model(run) as (path, header, _groups):
             settings = header["settings"]
             if settings["kind"] == SCALE_MAPS:
                 photos = [(fingerprint.hex(), *rest) for fingerprint, *rest in learned_photos(header, "test")]
-                return cls(path, "", settings["model"], settings["recipe"].get("backbone", AUTO), photos)
+                backbone = settings["recipe"].get("backbone", AUTO)
+                return cls(path, frozen, "", settings["model"], backbone, photos)
             return cls(
                 path,
+                frozen,
                 "counter.",
                 settings["counter"],
                 settings.get("counter_backbone", AUTO),
