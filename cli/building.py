@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def build_shards(
-    cluster: "Cluster | None",
+    cluster: Cluster | None,
     out: Path | None,
     workers: int | None,
     task: tuple[int, int],
@@ -58,7 +58,7 @@ def build_shards(
     _conclude(build, options, task, problems)
 
 
-def _run_on_slurm(build: Build, options: Options, cluster: "Cluster", jobs: int, detach: bool) -> list[str]:
+def _run_on_slurm(build: Build, options: Options, cluster: Cluster, jobs: int, detach: bool) -> list[str]:
     """Submit the jobs, follow them unless detached, and return what went wrong."""
     from gtbuild.jobs.cluster import follow, submit_shards
 

@@ -28,7 +28,7 @@ class Commands(click.Group):
                 return super().invoke(ctx)
         except GtbuildError as error:
             raise click.ClickException(str(error)) from None
-        except (BrokenPipeError, click.ClickException):
+        except BrokenPipeError, click.ClickException:
             raise  # click knows these: it ends quietly when the reader of a pipe has left.
         except OSError as error:
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)

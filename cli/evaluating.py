@@ -54,7 +54,7 @@ _scoring_options = stacked(
 )
 
 
-def _request(sources: Sequence[Path], options: dict[str, Any]) -> "ScoringRequest":
+def _request(sources: Sequence[Path], options: dict[str, Any]) -> ScoringRequest:
     require_train_extra()
     from gtbuild_models.evaluation import ScoringRequest
     from gtbuild_models.scoring.sources import is_prediction_file

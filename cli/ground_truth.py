@@ -53,7 +53,7 @@ def _two_cameras(ctx: click.Context, param: click.Parameter, value: str | None) 
     return first.strip(), second.strip()
 
 
-def _open_split(folder: Path, split: str | None) -> "Shards":
+def _open_split(folder: Path, split: str | None) -> Shards:
     from gtbuild.shards.reader import open_shards
 
     shards = open_shards(folder, split)

@@ -140,7 +140,7 @@ def _mask_paths(options: dict[str, Any]) -> list[Path]:
     return [*options["roi"], *options["zones"].values()]
 
 
-def _count_single_views(run: Path, inputs: "Inputs", options: dict[str, Any]) -> None:
+def _count_single_views(run: Path, inputs: Inputs, options: dict[str, Any]) -> None:
     from gtbuild_models.single_view.predict_photos import check_photo_names, count_photos, photo_outputs
     from gtbuild_models.single_view.predict_video import count_video, video_outputs
 
@@ -170,7 +170,7 @@ def _count_single_views(run: Path, inputs: "Inputs", options: dict[str, Any]) ->
         raise GtbuildError("\n".join(failures))
 
 
-def _single_view_request(run: Path, options: dict[str, Any]) -> "Request":
+def _single_view_request(run: Path, options: dict[str, Any]) -> Request:
     from gtbuild_models.counter import NO_HEADS, Counter
     from gtbuild_models.single_view.predict import Request
     from gtbuild_models.single_view.regions import Regions, read_mask
@@ -197,7 +197,7 @@ def _print_counts(name: str, counts: Sequence[float]) -> None:
     click.echo("\t".join([click.format_filename(name), *(f"{count:.2f}" for count in counts)]))
 
 
-def _count_scene(run: Path, inputs: "Inputs", options: dict[str, Any]) -> None:
+def _count_scene(run: Path, inputs: Inputs, options: dict[str, Any]) -> None:
     from gtbuild_models.multiview.predict import SCENE, scene_files
     from gtbuild_models.multiview.scene_counter import SceneCounter
     from gtbuild_models.single_view.regions import read_mask
@@ -222,7 +222,7 @@ def _count_scene(run: Path, inputs: "Inputs", options: dict[str, Any]) -> None:
         out.write(name, content)
 
 
-def _open_output(names: list[str], inputs: "Inputs", options: dict[str, Any]) -> Any:
+def _open_output(names: list[str], inputs: Inputs, options: dict[str, Any]) -> Any:
     """The `OutputFolder` of --out, if that was given and may take these files."""
     from gtbuild_models.single_view.predict import open_output
 

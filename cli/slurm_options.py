@@ -34,7 +34,7 @@ slurm_options = stacked(
 )
 
 
-def take_cluster(arguments: dict[str, Any]) -> "Cluster | None":
+def take_cluster(arguments: dict[str, Any]) -> Cluster | None:
     """Remove the job's options from a command's arguments. None means: run here."""
     values = {name: arguments.pop(name) for name in _CLUSTER_FIELDS}
     if arguments.pop("slurm"):

@@ -57,7 +57,7 @@ def refuse_options(what: str, given: Mapping[str, object]) -> None:
             raise GtbuildError(f"{option} does not apply to {what}. Leave it out.")
 
 
-def open_data(data: Path | None, views: int | None = None) -> "Shards":
+def open_data(data: Path | None, views: int | None = None) -> Shards:
     """The shards in `data`, or else the only ones in ./shards."""
     from gtbuild.shards.reader import find_shard_folders, open_shards
 

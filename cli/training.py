@@ -145,7 +145,7 @@ def _default_model(init: Path | None, out: Path | None) -> str:
 
 
 def _plan_single_view(
-    model: str, options: dict[str, Any], out: Path, device: "Device"
+    model: str, options: dict[str, Any], out: Path, device: Device
 ) -> tuple[Callable[..., Any], bool]:
     """Check the options. Returns what starts the training, and whether its length was left to us."""
     from gtbuild_models.counter import Counter
@@ -219,7 +219,7 @@ def _print_result(folder: Path, result: dict[str, Any]) -> None:
         )
 
 
-def _train_on_slurm(cluster: "Cluster", gpus: int, out: Path, detach: bool) -> None:
+def _train_on_slurm(cluster: Cluster, gpus: int, out: Path, detach: bool) -> None:
     from gtbuild_models.engine.slurm import follow_training, submit_training
 
     job = submit_training(["-m", "gtbuild_cli.training", "train", *other_arguments()], cluster, gpus, out)

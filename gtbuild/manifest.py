@@ -152,7 +152,7 @@ def check_manifest(manifest: Manifest) -> None:
             raise GtbuildError(f"{key} must be [width, height]")
     try:
         "x".encode(manifest.encoding or "utf-8")
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise GtbuildError(
             f"{manifest.encoding!r} is no text encoding; --encoding takes a name such as cp1252, gbk or cp932"
         ) from None

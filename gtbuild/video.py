@@ -109,7 +109,7 @@ class Video:
                 packets = (packet for packet in container.demux(stream) if packet.size)
                 stamps = [packet.pts for packet in packets if not (packet.is_discard or packet.is_corrupt)]
             first_stamps = [frame.decoded.pts for frame in islice(self.frames(), _FRAMES_TO_CHECK)]
-        except (av.FFmpegError, BrokenVideoError):
+        except av.FFmpegError, BrokenVideoError:
             return None
         if None in stamps or len(set(stamps)) < len(stamps):
             return None
@@ -138,7 +138,7 @@ class Video:
                     else:
                         time_s = float((stamp - first_stamp) * stream.time_base)
                     yield VideoFrame(number, time_s, decoded)
-            except (av.FFmpegError, EOFError):
+            except av.FFmpegError, EOFError:
                 where = f"after {number + 1:,} frames, at {time_s:.2f} s"
                 raise BrokenVideoError(
                     f"{self.path}: is damaged or cut off {where}; copy or export it again"

@@ -56,7 +56,7 @@ class CrowdMap:
         """The map with any shape, such as the photo's, and the same sum."""
         return rebin(self.cells, self.stride, self.shape_hw, shape_hw)
 
-    def within(self, mask: np.ndarray) -> "CrowdMap":
+    def within(self, mask: np.ndarray) -> CrowdMap:
         """Keep of each cell the share that a boolean mask, stretched over the image, covers."""
         height, width = self.shape_hw
         inside = cv2.resize(mask.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
@@ -83,7 +83,7 @@ class Counter:
     @classmethod
     def load(
         cls, run: Path | str, device: str = AUTO, fp32: bool = False, as_trained: bool = False
-    ) -> "Counter":
+    ) -> Counter:
         """Load a run folder's model, or a model file.
 
         `fp32` turns mixed precision off. `as_trained` leaves out what only makes torch faster.
@@ -138,7 +138,7 @@ class Counter:
         return crowd
 
     @torch.inference_mode()
-    def _tile_maps(self, rgb: np.ndarray, rows: "_TileSpan", columns: "_TileSpan") -> np.ndarray:
+    def _tile_maps(self, rgb: np.ndarray, rows: _TileSpan, columns: _TileSpan) -> np.ndarray:
         """The network's density and then its proposals, as (C, h, w), without the tile's margins."""
         tile = rgb[rows.pixels, columns.pixels]
         images = self.device.images(torch.from_numpy(padded(tile))[None])  # (1, 3, H, W)

@@ -68,7 +68,7 @@ class Evaluation(NamedTuple):
     summary: dict[str, Any]
 
     @classmethod
-    def of(cls, rows: list[Row], shards: Shards, split: str, split_size: int, **entries: Any) -> "Evaluation":
+    def of(cls, rows: list[Row], shards: Shards, split: str, split_size: int, **entries: Any) -> Evaluation:
         """The scores that every summary has, and then `entries`. `split_size` includes skipped samples."""
         summary = {
             "split": split,

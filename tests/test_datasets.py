@@ -1,6 +1,7 @@
 """`CropDataset` and `MultiViewDataset`, as other people's training code uses them."""
 
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -94,6 +95,15 @@ def test_whole_photos_and_validation_crops_never_change(shards):
     kept = CropDataset(shards, "val", 32)
     for other in (kept, CropDataset(shards, "val", 32, cache_gb=0), pickle.loads(pickle.dumps(kept))):
         assert torch.equal(other[0]["image"], kept[-1]["image"])
+
+
+def test_new_loader_processes_share_the_decoded_photos(shards, tmp_path):
+    crops = CropDataset(shutil.copytree(shards, tmp_path / "copy"), "val", 32)
+    expected = crops[0]["image"]
+    for shard in (tmp_path / "copy").rglob("*.h5"):  # So that a process cannot decode them again.
+        shard.unlink()
+    batch = next(iter(DataLoader(crops, num_workers=1, multiprocessing_context="spawn")))
+    assert torch.equal(batch["image"][0], expected)
 
 
 def test_folds(tmp_path):

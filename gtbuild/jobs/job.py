@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 from gtbuild.errors import GtbuildError, some_of
 from gtbuild.files import digest
@@ -11,12 +10,13 @@ from gtbuild.manifest import Manifest
 from gtbuild.records import Skipped
 from gtbuild.shards.schema import Entry, Json
 
-Source = TypeVar("Source")  # What a pipeline builds one entry from, such as a photo with its labels.
-
 
 @dataclass(frozen=True, slots=True)
-class Unit(Generic[Source]):
-    """The work for one entry of a shard: a photo, a frame, or what the frames of a scene share."""
+class Unit[Source]:
+    """The work for one entry of a shard: a photo, a frame, or what the frames of a scene share.
+
+    `Source` is what a pipeline builds one entry from, such as a photo with its labels.
+    """
 
     name: str
     split: str | None  # None for a scene, which serves all splits.
@@ -33,7 +33,7 @@ class Unit(Generic[Source]):
 
 
 @dataclass(frozen=True)
-class EntryBuilder(Generic[Source]):
+class EntryBuilder[Source]:
     """All that a worker needs besides its units."""
 
     kind: str
@@ -46,7 +46,7 @@ class EntryBuilder(Generic[Source]):
 
 
 @dataclass
-class Job(Generic[Source]):
+class Job[Source]:
     builder: EntryBuilder[Source]
     units: list[Unit[Source]]  # In data set order, the excluded ones too.
     excluded: list[str]

@@ -6,17 +6,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 
 from gtbuild.errors import GtbuildError
 
-Result = TypeVar("Result")
 _PARENT_CHECK_S = 0.1
 
 
-def in_parallel(
+def in_parallel[Result](
     function: Callable[..., Result], calls: Sequence[tuple[Any, ...]], workers: int | None
 ) -> Iterator[Result]:
     """Yield `function(*call)` as each call ends. `workers` defaults to the cores that we may use."""

@@ -6,15 +6,14 @@ label file, takes several times as long between two photos as it does right afte
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-Result = TypeVar("Result")
 # A function that pauses at each bare `yield`, and then returns its result. Whatever it holds at a pause is
 # in memory once for each task, so it must not pause with decoded pixels or maps.
-Steps = Generator[None, None, Result]
+type Steps[Result] = Generator[None, None, Result]
 
 
-def in_lockstep(tasks: Sequence[Steps[Result]]) -> Iterator[Result]:
+def in_lockstep[Result](tasks: Sequence[Steps[Result]]) -> Iterator[Result]:
     """Let the tasks take turns, a step each. Yield each result as early as the tasks' order allows."""
     running = deque(enumerate(tasks))
     results: dict[int, Result] = {}
@@ -29,10 +28,10 @@ def in_lockstep(tasks: Sequence[Steps[Result]]) -> Iterator[Result]:
         yield results.pop(wanted)
 
 
-def run_alone(task: Steps[Result]) -> Result:
+def run_alone[Result](task: Steps[Result]) -> Result:
     return next(in_lockstep([task]))
 
 
-def as_one_step(function: Callable[..., Result], *arguments: Any) -> Steps[Result]:
+def as_one_step[Result](function: Callable[..., Result], *arguments: Any) -> Steps[Result]:
     yield
     return function(*arguments)

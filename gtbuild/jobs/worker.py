@@ -8,7 +8,7 @@ from pathlib import Path
 from gtbuild.errors import GtbuildError
 from gtbuild.files import digest
 from gtbuild.jobs import inputs
-from gtbuild.jobs.job import EntryBuilder, Source, Unit
+from gtbuild.jobs.job import EntryBuilder, Unit
 from gtbuild.jobs.lockstep import Steps, in_lockstep
 from gtbuild.jobs.plan import PARTIAL_SUFFIX, Shard, unit_cost
 from gtbuild.shards.schema import Entry, Json, split_to_stored
@@ -91,7 +91,7 @@ def _entry_or_refusal(builder: EntryBuilder, unit: Unit, stored: StoredEntry | N
         return str(error)
 
 
-def entry_steps(builder: EntryBuilder[Source], unit: Unit[Source]) -> Steps[Entry]:
+def entry_steps[Source](builder: EntryBuilder[Source], unit: Unit[Source]) -> Steps[Entry]:
     """A unit's entry, with the facts that later tell whether it is stale."""
     signatures = [inputs.signature(path) for path in unit.files]
     yield

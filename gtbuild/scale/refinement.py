@@ -25,7 +25,7 @@ class Boxes(NamedTuple):
     log_aspects: np.ndarray  # (N,): ln(height / width)
 
     @classmethod
-    def from_corners(cls, corners: np.ndarray) -> "Boxes":
+    def from_corners(cls, corners: np.ndarray) -> Boxes:
         """`corners` is (N, 4): x0, y0, x1, y1."""
         widths, heights = (corners[:, 2:] - corners[:, :2]).T
         return cls((corners[:, :2] + corners[:, 2:]) / 2, np.sqrt(widths * heights), np.log(heights / widths))

@@ -23,7 +23,7 @@ class PhotoIdentity(NamedTuple):
     sequence: str | None
 
     @classmethod
-    def of(cls, facts: Json) -> "PhotoIdentity":
+    def of(cls, facts: Json) -> PhotoIdentity:
         """From the facts of a stored photo, whose first input is its image file."""
         _size, _time, file_hash = facts["inputs"][0]
         return cls(bytes.fromhex(facts["fingerprint"]), file_hash, facts.get("sequence"))

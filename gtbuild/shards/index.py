@@ -54,7 +54,7 @@ class Index:
         return json.dumps(with_checksum(document), indent=1).encode()
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Index":
+    def from_bytes(cls, content: bytes) -> Index:
         document = json.loads(content)
         check_version(document["format_version"])
         if not has_right_checksum(document):

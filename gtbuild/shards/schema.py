@@ -45,11 +45,11 @@ class Counted(StrEnum):
     DEGENERATE_PAIRS = "pairs DEGENERATE"
 
     @classmethod
-    def of_band(cls, band: int) -> "Counted":
+    def of_band(cls, band: int) -> Counted:
         return cls(f"band {band}")
 
     @classmethod
-    def of_pairs(cls, status_name: str) -> "Counted":
+    def of_pairs(cls, status_name: str) -> Counted:
         return cls(f"pairs {status_name}")
 
 

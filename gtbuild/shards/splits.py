@@ -4,15 +4,12 @@ The trainer and the exports both use these splits. No test label is looked at.
 """
 
 from collections import defaultdict
-from typing import TypeVar
 
 import numpy as np
 
 from gtbuild.errors import GtbuildError
 from gtbuild.shards.reader import Shards
 from gtbuild.shards.samples import Sample
-
-Item = TypeVar("Item")
 
 DEFAULT_VAL_SHARE = 0.1
 LEFT_OUT = "left out"  # The role of a copy of a test or validation photo.
@@ -104,7 +101,7 @@ def _spread_over_counts(samples: list[Sample], groups: list[list[int]], share: f
     return [by_count[rank] for rank in ranks.astype(int)]
 
 
-def last_block(items: list[Item], share: float) -> list[Item]:
+def last_block[Item](items: list[Item], share: float) -> list[Item]:
     """The last `share` of some items: at least one unless the share is 0, but never all."""
     return items[len(items) - _how_many(len(items), share) :] if share else []
 

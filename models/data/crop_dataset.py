@@ -98,9 +98,10 @@ class CropDataset(Dataset[TorchSample]):
         if not self.crop_px:
             return [self._whole(position) for position in positions]
         photos = [self._photos[position] for position in positions]
-        crops = list(map(partial(self._cut, self.crop_px), photos, randoms_for(indices, self.split)))
+        randoms = randoms_for(indices, self.split)
+        crops = list(map(partial(self._cut, self.crop_px), photos, randoms, strict=True))
         images = image_tensor([crop.image for crop in crops], self._normalise)
-        return list(map(self._sample, positions, crops, images))
+        return list(map(self._sample, positions, crops, images, strict=True))
 
     def _cut(self, crop_px: int, photo: DecodedPhoto, random: np.random.Generator) -> Crop:
         window = random_window(photo.points_xy, photo.shape_hw, crop_px, self._recipe, random)

@@ -1,10 +1,11 @@
 """Preparing numbered items ahead of time, in worker processes."""
 
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,11 +17,12 @@ from torch.utils.data import DataLoader, Dataset
 from gtbuild.errors import GtbuildError
 from gtbuild_models.engine.limits import STOP_SIGNALS
 
-Item = TypeVar("Item")
 _GRACE_S = 60
+# Python's default would import torch again for each worker, under a server that a stop signal ends.
+_START_METHOD = "fork" if sys.platform == "linux" else None
 
 
-def prefetched(make: Callable[[int], Item], first: int, workers: int) -> Iterator[Item]:
+def prefetched[Item](make: Callable[[int], Item], first: int, workers: int) -> Iterator[Item]:
     """`make(first)`, `make(first + 1)`, and so on without end. An item is tensors, in tuples or lists."""
     loader = DataLoader(
         _NumberedItems(make),
@@ -31,6 +33,7 @@ def prefetched(make: Callable[[int], Item], first: int, workers: int) -> Iterato
         pin_memory=torch.cuda.is_initialized(),  # For its thread, which receives items in the background.
         prefetch_factor=1 if workers else None,
         worker_init_fn=_start_worker,
+        multiprocessing_context=_START_METHOD if workers else None,
     )
     for item in loader:
         if isinstance(item, GtbuildError):

@@ -7,7 +7,7 @@ groups of its views, each as a `Frame`.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from gtbuild.errors import GtbuildError
 from gtbuild.shards.frames import Frame
@@ -15,12 +15,11 @@ from gtbuild.shards.reader import Shards
 from gtbuild.shards.samples import Sample
 from gtbuild.shards.splits import LEFT_OUT, assign_roles, last_block
 
-Item = TypeVar("Item")
 MAX_RIG_CAMERAS = 16
 
 
 @dataclass
-class Subset(Sequence[Item]):
+class Subset[Item](Sequence[Item]):
     """Some samples of a set. Each is opened anew on use, so none of its arrays stay in memory."""
 
     shards: Shards

@@ -63,7 +63,8 @@ def _stacked(key: str, values: list[Any]) -> Any:
             "Take batch_size=1, or give the data set a crop_px, or a number of views."
         )
     whole = values[0]._base  # `CropDataset` makes a batch's images as the rows of one tensor.
-    if whole is not None and len(whole) == len(values) and all(map(Tensor.is_set_to, values, whole)):
+    is_whole_batch = whole is not None and len(whole) == len(values)
+    if is_whole_batch and all(map(Tensor.is_set_to, values, whole, strict=True)):
         return whole
     return default_collate(values)
 

@@ -4,7 +4,6 @@ import ctypes
 import os
 import platform
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +15,6 @@ from gtbuild_models.engine.recipe import AUTO
 MAX_DEFAULT_WORKERS = 8
 _FIRST_CUDA_WITH_BF16 = 8  # The compute capability of Ampere.
 _GLIBC_OPTIONS = {"M_TRIM_THRESHOLD": -1, "M_MMAP_THRESHOLD": -3}
-
-Tensors = TypeVar("Tensors")
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ class Device:
             if isinstance(module, nn.Conv2d) and module.kernel_size == (1, 1):
                 module.dilation = (2, 2)
 
-    def put(self, tensors: Tensors) -> Tensors:
+    def put[Tensors](self, tensors: Tensors) -> Tensors:
         """Copy a tensor, or tuples and lists of tensors, to the device without waiting for it."""
         return tree_map_only(Tensor, self._put_tensor, tensors)
 

@@ -38,7 +38,7 @@ class Limits:
             return math.inf
         return 60 * self.max_minutes - (time.monotonic() - self._started_s)
 
-    def share(self, of_time_left: float) -> "Limits":
+    def share(self, of_time_left: float) -> Limits:
         """The limits of one stage or fold that begins now."""
         return replace(self, max_minutes=of_time_left * self.seconds_left() / 60)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed, nn
@@ -11,8 +11,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from gtbuild_models.engine.device import Device
 from gtbuild_models.task import StepResult, Task
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Processes:
         """This process's part of any list of work."""
         return slice(self.rank, None, self.world_size)
 
-    def gather(self, values: list[Value]) -> list[Value]:
+    def gather[Value](self, values: list[Value]) -> list[Value]:
         """The lists of all processes, joined."""
         lists: list[Any] = [values] * self.world_size
         if self.world_size > 1:

@@ -4,7 +4,7 @@ import math
 import tomllib
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from gtbuild.errors import GtbuildError, blaming
 
@@ -20,10 +20,8 @@ PLAIN_ADAM: dict[str, Any] = {
     "average_decay": 0.0,
 }
 
-Value = TypeVar("Value")
 
-
-def within(default: Value, least: float, most: float = math.inf, multiple_of: int = 0) -> Value:
+def within[Value](default: Value, least: float, most: float = math.inf, multiple_of: int = 0) -> Value:
     """A setting that is a number in a range."""
     return field(default=default, metadata={"range": (least, most), "multiple_of": multiple_of})
 

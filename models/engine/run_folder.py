@@ -127,7 +127,7 @@ def write_settings(run: Path, settings: Mapping[str, Any]) -> None:
 def saved_settings(run: Path) -> dict[str, Any]:
     try:
         return dict(json.loads((run / SETTINGS).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         return {}
 
 

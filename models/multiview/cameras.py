@@ -24,7 +24,7 @@ class KnownCameras:
     tensors: dict[str, Tensor]  # "regions", "distances", "backgrounds" and "scenes", with a row per camera.
 
     @classmethod
-    def of(cls, frames: Subset[Frame]) -> "KnownCameras":
+    def of(cls, frames: Subset[Frame]) -> KnownCameras:
         sightings = defaultdict(list)  # By scene and camera: the index of each frame, and of the view in it.
         for index, frame in enumerate(frames):
             for position, view in enumerate(frame.views):

@@ -31,7 +31,7 @@ class GivenCounter:
     nearness_power: float = math.inf
 
     @classmethod
-    def load(cls, run: Path, frozen: bool) -> "GivenCounter":
+    def load(cls, run: Path, frozen: bool) -> GivenCounter:
         with open_model(run) as (path, header, _groups):
             settings = header["settings"]
             if settings["kind"] == SCALE_MAPS:

@@ -38,7 +38,7 @@ class SceneCounter:
     shape_hw: tuple[int, int]
 
     @classmethod
-    def load(cls, run: Path | str, device: str = AUTO) -> "SceneCounter":
+    def load(cls, run: Path | str, device: str = AUTO) -> SceneCounter:
         """Load a run folder's model, or a model file."""
         with open_model(run, HOMOGRAPHIES) as model:
             network = SceneNetwork(model.header["settings"])

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from gtbuild_models.engine.processes import SINGLE_PROCESS, Processes
 from gtbuild_models.multiview.recipe import MultiViewRecipe
 
 MAX_VALIDATED = 100  # Groups of views can number in the thousands.
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class StageSetup:
         order = np.random.default_rng([self.recipe.seed, 0, epoch]).permutation(len(self.split.train))
         return self.split.train[order[position]]
 
-    def over_validation(self, score: Callable[[Frame], list[Value]]) -> list[Value]:
+    def over_validation[Value](self, score: Callable[[Frame], list[Value]]) -> list[Value]:
         """What `score` gives for validation frames at even steps. The processes share the work."""
         frames = self.split.val
         positions = np.linspace(0, len(frames), min(len(frames), MAX_VALIDATED), endpoint=False, dtype=int)

@@ -19,7 +19,7 @@ class Features(NamedTuple):
     maps: Tensor  # (B, 32, h, w)
     bands: frozenset[int]
 
-    def resampled_to(self, other: "Features") -> "Features":
+    def resampled_to(self, other: Features) -> Features:
         """These features at the other's resolution, which is a power of two away."""
         shape_hw = other.maps.shape[2:]
         if self.maps.shape[-1] > shape_hw[-1]:

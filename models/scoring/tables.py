@@ -33,7 +33,10 @@ _LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
 def terminal(summary: Summary) -> str:
     rows = _cells(summary)
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    lines = ["  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in rows]
+    lines = []
+    for name, *cells in rows:
+        numbers = map(str.rjust, cells, widths[1:], strict=True)
+        lines.append("  ".join([name.ljust(widths[0]), *numbers]))
     return "\n".join([*lines, "", textwrap.fill(_caption(summary), _CAPTION_WIDTH), ""])
 
 

@@ -20,7 +20,7 @@ class SingleViewRecipe(Schedule):
     point_weight: float = 0.25
     size_weight: float = 0.2
 
-    def for_pixels(self, training_pixels: int) -> "SingleViewRecipe":
+    def for_pixels(self, training_pixels: int) -> SingleViewRecipe:
         """Settle the number of steps for a training set of this size."""
         needed = round(self.passes * training_pixels / (self.batch_size * self.crop_px**2))
         return replace(self, steps=self.steps or max(needed, STEPS_PER_WARMUP_STEP * self.warmup_steps, 1))

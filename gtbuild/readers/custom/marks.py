@@ -52,20 +52,20 @@ class Categories:
     codes: np.ndarray
 
     @classmethod
-    def of(cls, texts: Iterable[str]) -> "Categories":
+    def of(cls, texts: Iterable[str]) -> Categories:
         code_of: dict[str, int] = {}
         codes = [code_of.setdefault(text, len(code_of)) for text in texts]
         return cls(list(code_of), np.array(codes, np.int32))
 
     @classmethod
-    def joined(cls, parts: Sequence["Categories"]) -> "Categories":
+    def joined(cls, parts: Sequence[Categories]) -> Categories:
         """One column after another."""
         whole = cls.of(value for part in parts for value in part.values)
         new_codes = np.split(whole.codes, np.cumsum([len(part.values) for part in parts[:-1]], dtype=int))
         codes = [new[part.codes] for new, part in zip(new_codes, parts, strict=True)]
         return cls(whole.values, np.concatenate(codes))
 
-    def at(self, rows: np.ndarray | slice) -> "Categories":
+    def at(self, rows: np.ndarray | slice) -> Categories:
         return Categories(self.values, self.codes[rows])
 
     def tolist(self) -> list[str]:
@@ -95,7 +95,7 @@ class Marks:
     def __len__(self) -> int:
         return len(self.points_xy)
 
-    def at(self, rows: np.ndarray | slice) -> "Marks":
+    def at(self, rows: np.ndarray | slice) -> Marks:
         """Some of the marks."""
         return replace(
             self,

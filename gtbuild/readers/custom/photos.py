@@ -41,7 +41,7 @@ def path_parts(path: str) -> list[str]:
 
 def common_length(one: Sequence[str], other: Sequence[str]) -> int:
     """How many first items two sequences share."""
-    return len(list(takewhile(bool, map(eq, one, other))))
+    return len(list(takewhile(bool, map(eq, one, other, strict=False))))
 
 
 def stem_of(name: str) -> str:

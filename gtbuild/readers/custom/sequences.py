@@ -131,7 +131,7 @@ def _in_order_of_time(frames: list[str]) -> list[str]:
     return sorted(frames, key=lambda name: natural_key(_NOT_OF_THE_NAME.sub("", name)))
 
 
-def _are_frames(names: list[str], looks: "_Looks") -> bool:
+def _are_frames(names: list[str], looks: _Looks) -> bool:
     """Whether a series is of one fixed camera, or of several that take turns.
 
     Cameras that take turns stay one sequence: their numbers give one order of time for all of them.
@@ -144,7 +144,7 @@ def _are_frames(names: list[str], looks: "_Looks") -> bool:
     return all(looks.repeat_backgrounds(names[start : start + stretch]) for start in starts)
 
 
-def _by_camera(frames: list[str], looks: "_Looks") -> Iterator[list[str]]:
+def _by_camera(frames: list[str], looks: _Looks) -> Iterator[list[str]]:
     """Split a series at a number that tells cameras apart, as the first one does in `cam2_0041.jpg`."""
     numbers = [_numbers(name) for name in frames]
     for position in range(len(numbers[0])):

@@ -28,13 +28,13 @@ def view_photo(frame: FrameSource, view: int) -> Photo:
     return open_photo(encode(rgb), f"{path}, frame {frame.name}")
 
 
-def open_video(path: str) -> "Video":
+def open_video(path: str) -> Video:
     """Videos stay open, so that the next frame is found without going back to a key frame."""
     return _open_video(path, os.stat(path).st_mtime_ns, os.getpid())
 
 
 @lru_cache(maxsize=_OPEN_VIDEOS)
-def _open_video(path: str, modified_ns: int, process: int) -> "Video":
+def _open_video(path: str, modified_ns: int, process: int) -> Video:
     """The last two arguments are keys: a changed file, and a forked worker, must open it again."""
     from gtbuild.video import Video  # Most builds have no video, and need not load FFmpeg.
 

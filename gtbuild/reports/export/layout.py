@@ -35,15 +35,15 @@ class PhotoLayout:
     def stem(self, stem: str) -> str:
         return stem
 
-    def labels(self, photo: "ExportedPhoto") -> list[bytes]:
+    def labels(self, photo: ExportedPhoto) -> list[bytes]:
         """The content of the photo's label files."""
         return []
 
-    def annotations(self, photo: "ExportedPhoto") -> Any:
+    def annotations(self, photo: ExportedPhoto) -> Any:
         """The photo's part of a list, for layouts with `needs_annotations`."""
 
     def lists(
-        self, photos: Sequence["ExportedPhoto"], annotations: dict[str, Any]
+        self, photos: Sequence[ExportedPhoto], annotations: dict[str, Any]
     ) -> Iterator[tuple[str, bytes]]:
         """Yield the name and content of each file that lists photos. `photos` has all splits."""
         yield from ()

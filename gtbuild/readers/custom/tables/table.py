@@ -114,7 +114,7 @@ class Table:
                     decimal_point=max(self._decimal_marks, default="."),
                 ),
             ).to_batches()
-        except (pyarrow.ArrowException, ValueError):
+        except pyarrow.ArrowException, ValueError:
             return None
         numbers = np.array(batch.select(coordinates).to_tensor(null_to_nan=True))
         texts = {
