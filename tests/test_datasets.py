@@ -72,7 +72,10 @@ def test_the_splits_are_the_trainers(shards, tmp_path):
         open_shards(shards, "val")
 
 
-@pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}])
+TWO_WORKERS = {"num_workers": 2, "multiprocessing_context": "fork"}  # Forked ones start at once.
+
+
+@pytest.mark.parametrize("options", [{}, TWO_WORKERS, TWO_WORKERS | {"persistent_workers": True}])
 def test_crops_are_new_in_each_epoch_and_worker_and_follow_the_seed(shards, options):
     crops = CropDataset(shards, "train", 32)
 

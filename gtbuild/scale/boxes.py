@@ -17,7 +17,7 @@ def sizes_from_boxes(points_xy: np.ndarray, box_sizes: np.ndarray) -> np.ndarray
         return sizes_from_neighbours(points_xy)
     from scipy.spatial import KDTree  # Few builds come this far, and the import is slow.
 
-    ranks = np.arange(min(NEARBY_BOXES, drawn.sum())) + 1
+    ranks = np.arange(min(NEARBY_BOXES, int(drawn.sum()))) + 1
     _, nearby = KDTree(points_xy[drawn]).query(points_xy[~drawn], ranks)
     sizes_px[~drawn] = np.median(sizes_px[drawn][nearby], axis=1)
     return sizes_px

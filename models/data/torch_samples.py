@@ -63,10 +63,10 @@ def _stacked(key: str, values: list[Any]) -> Any:
             "Take batch_size=1, or give the data set a crop_px, or a number of views."
         )
     whole = values[0]._base  # `CropDataset` makes a batch's images as the rows of one tensor.
-    is_whole_batch = whole is not None and len(whole) == len(values)
-    if is_whole_batch and all(map(Tensor.is_set_to, values, whole, strict=True)):
-        return whole
-    return default_collate(values)
+    if whole is None or len(whole) != len(values):
+        return default_collate(values)
+    is_in_order = all(map(Tensor.is_set_to, values, whole, strict=True))
+    return whole if is_in_order else default_collate(values)
 
 
 def image_tensor(pictures: Sequence[np.ndarray], normalise: bool) -> Tensor:
