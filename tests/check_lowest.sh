@@ -9,8 +9,9 @@ set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+cd "$repository"
+"${PYTHON:-python$(cat .python-version)}" -m venv "$scratch/environment"
 cd "$scratch"
-"${PYTHON:-python3}" -m venv environment
 PATH=$scratch/environment/bin:$PATH
 unset PYTHONPATH
 
