@@ -507,7 +507,13 @@ def test_a_first_row_with_the_photos_size_is_no_head(tmp_path, text, heads):
 @pytest.mark.parametrize("path", ["night/a.jpg", ".\\images\\Night\\a.jpg"])
 def test_a_relative_path_into_another_folder_is_refused(tmp_path, path):
     output = refusal(folder_with(tmp_path, ["day/a.jpg"]), {"l.csv": table(path)})
-    assert f"l.csv: labels {path}, but the photo of that name is day/a.jpg" in output
+    assert f"l.csv: names {path}, but the photo of that name is day/a.jpg" in output
+
+
+def test_a_list_gives_no_split_to_a_namesake_in_another_folder(tmp_path):
+    files = {"l.csv": table("a.jpg", "b.jpg"), "test.txt": "night/a.jpg\n"}
+    output = refusal(folder_with(tmp_path, ["day/a.jpg", "day/b.jpg"]), files)
+    assert "test.txt: names night/a.jpg, but the photo of that name is day/a.jpg" in output
 
 
 @pytest.mark.parametrize(

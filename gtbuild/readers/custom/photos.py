@@ -191,8 +191,8 @@ class Photos:
             "/".join(path_parts(reference))
         ):
             raise GtbuildError(
-                f"labels {reference}, but the photo of that name is {photo}. If it is the same photo, make "
-                "the folders' names agree. If not, add the missing photo or remove its labels"
+                f"names {reference}, but the photo of that name is {photo}. If it is the same photo, make "
+                "the folders' names agree. If not, add the missing photo or remove its lines"
             )
 
     def other_folders(self, photo: str, path: str, with_root: bool = False) -> tuple[str, str] | None:

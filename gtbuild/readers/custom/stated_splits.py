@@ -230,6 +230,7 @@ class StatedSplits:
         for reference in references:
             photo = self.photos.named(reference, path, split)
             if photo:
+                self.photos.check_folders(photo, reference)
                 yield photo
             else:
                 check_decoded(reference)
