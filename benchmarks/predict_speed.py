@@ -3,9 +3,10 @@
     python benchmarks/predict_speed.py FOLDER [--run RUN] [--photos 50]
 
 It takes the first photos of FOLDER, such as ShanghaiTech A's test photos. csrnet has random weights, which
-take as long as trained ones. Then it counts frames of 640 x 480 from a video made of those photos, in the
-precision that `predict` chooses and in float32. The rate is given for the whole command, and without its
-start, which is the time for one frame. It needs an idle Linux machine, and about three minutes.
+take as long as trained ones. sizenet is timed against mbttbf-scfb in the same way, on ten photos. Then it
+counts frames of 640 x 480 from a video made of the photos, in the precision that `predict` chooses and in
+float32. The rate is given for the whole command, and without its start, which is the time for one frame.
+It needs an idle Linux machine, and up to ten minutes.
 """
 
 import argparse
@@ -27,6 +28,7 @@ from gtbuild_models.networks import create_network
 
 FRAME_HW = (480, 640)
 FRAMES = 200
+PHOTOS_FOR_LARGE_NETWORKS = 10
 
 
 def predict_seconds(*words: object) -> float:
@@ -47,14 +49,28 @@ def write_video(path: Path, photos: list[Path], frames: int) -> Path:
     return path
 
 
+def untrained_model(network: str, saved: Checkpoint, scratch: Path) -> Path:
+    path = scratch / f"{network}.safetensors"
+    header = saved.header | {"settings": saved.header["settings"] | {"model": network, "recipe": {}}}
+    save_checkpoint(path, Checkpoint(header, {"model": create_network(network).state_dict()}))
+    return path
+
+
+def compare_large_networks(saved: Checkpoint, photos: list[Path], scratch: Path) -> None:
+    own_s = predict_seconds(untrained_model("sizenet", saved, scratch), *photos)
+    mbttbf_s = predict_seconds(untrained_model("mbttbf-scfb", saved, scratch), *photos)
+    print(
+        f"{len(photos)} photos: sizenet {own_s:.1f} s, mbttbf-scfb {mbttbf_s:.1f} s, "
+        f"{mbttbf_s / own_s:.1f} x (goal: 2)"
+    )
+
+
 def compare_with_csrnet(run: Path, saved: Checkpoint, photos: list[Path], scratch: Path) -> None:
     folder = scratch / "photos"
     folder.mkdir()
     for number, photo in enumerate(photos):
         shutil.copy(photo, folder / f"{number}{photo.suffix}")
-    csrnet = scratch / "csrnet.safetensors"
-    header = saved.header | {"settings": saved.header["settings"] | {"model": "csrnet", "recipe": {}}}
-    save_checkpoint(csrnet, Checkpoint(header, {"model": create_network("csrnet").state_dict()}))
+    csrnet = untrained_model("csrnet", saved, scratch)
     predict_seconds(run, photos[0])  # Fills the disk cache.
     print(f"One photo: {predict_seconds(run, photos[0]):.1f} s")
     own_s = predict_seconds(run, folder)
@@ -91,6 +107,7 @@ def main() -> None:
     saved = load_checkpoint(model_files(options.run)[0])
     with tempfile.TemporaryDirectory() as scratch:
         compare_with_csrnet(options.run, saved, photos, Path(scratch))
+        compare_large_networks(saved, photos[:PHOTOS_FOR_LARGE_NETWORKS], Path(scratch))
         print_frame_rates(saved, photos, options.frames, Path(scratch))
 
 
