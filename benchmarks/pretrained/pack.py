@@ -15,6 +15,7 @@ import numpy as np
 import gtbuild
 from gtbuild.shards.samples import Sample
 from gtbuild_models.counter import Counter
+from gtbuild_models.data.joined import name_prefix
 from gtbuild_models.density_network import UNIT_AREA_PX
 from gtbuild_models.engine.checkpoint import Checkpoint, save_checkpoint
 from gtbuild_models.engine.run_folder import PRETRAINED_FILE, open_model
@@ -32,12 +33,11 @@ def missing_bias(counter: Counter, photo: Sample) -> float:
 
 def main(run: Path, shards: Path) -> None:
     counter = Counter.load(run)
-    photos = [
-        photo
-        for name in ("a", "b")
-        for photo in gtbuild.open_shards(shards / name, "train")
-        if f"{name}/{photo.name}" in counter.header["samples"]["train"]
-    ]
+    trained_on = counter.header["samples"]["train"]
+    photos = []
+    for name in ("a", "b"):
+        samples = gtbuild.open_shards(shards / name, "train")
+        photos += [photo for photo in samples if name_prefix(samples) + photo.name in trained_on]
     shift = float(np.median([missing_bias(counter, photo) for photo in photos[::PHOTO_STEP]]))
     with open_model(run) as model:
         weights = model.groups["model"]
